@@ -74,12 +74,16 @@ func (r *nodeSessionReconciler) Reconcile(ctx context.Context, req ctrl.Request)
 	}
 
 	before := session.DeepCopy()
-	poll, err := r.describe(ctx, session, undeleted)
+	unfinished, err := r.turnsOf(ctx, req.NamespacedName, unfinishedTurnsBySession)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if pause, err := r.rightOfWay(ctx, session); pause > 0 || err != nil {
-		return ctrl.Result{RequeueAfter: pause}, err
+	poll, err := r.describe(ctx, session, unfinished, undeleted)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if pause := r.rightOfWay(session, unfinished); pause > 0 {
+		return ctrl.Result{RequeueAfter: pause}, nil
 	}
 	var result ctrl.Result
 	if poll {
@@ -90,17 +94,16 @@ func (r *nodeSessionReconciler) Reconcile(ctx context.Context, req ctrl.Request)
 
 // rightOfWay says how long the Session's status should wait for one of its Turns, which is starting or
 // whose outcome is being written. Someone waits for those, and a write would compete with them.
-func (r *nodeSessionReconciler) rightOfWay(ctx context.Context, session *v1alpha1.Session) (time.Duration, error) {
+func (r *nodeSessionReconciler) rightOfWay(session *v1alpha1.Session, unfinished []v1alpha1.Turn) time.Duration {
 	if started := r.node.Runner.Started(session.ID()); !started.IsZero() {
-		return max(runner.ProgressInterval-time.Since(started), 0), nil
+		return max(runner.ProgressInterval-time.Since(started), 0)
 	}
-	turns, err := r.turnsOf(ctx, client.ObjectKeyFromObject(session), unfinishedTurnsBySession)
-	if slices.ContainsFunc(turns, func(turn v1alpha1.Turn) bool { // One that is over at once never says Running.
+	if slices.ContainsFunc(unfinished, func(turn v1alpha1.Turn) bool { // One that is over at once never says Running.
 		return turn.Status.Phase == v1alpha1.TurnRunning || mayHaveProcesses(&turn) && len(turn.Status.Conditions) == 0
 	}) {
-		return runner.ProgressInterval, err
+		return runner.ProgressInterval
 	}
-	return 0, err
+	return 0
 }
 
 // unannounced reports whether no event will tell of the problem's end, since nobody watches Secrets
@@ -110,7 +113,7 @@ func unannounced(problem *engine.Error) bool {
 }
 
 // describe sets the status, and reports whether it shows something that has to be polled.
-func (r *nodeSessionReconciler) describe(ctx context.Context, session *v1alpha1.Session, undeleted *engine.Error) (poll bool, err error) {
+func (r *nodeSessionReconciler) describe(ctx context.Context, session *v1alpha1.Session, unfinished []v1alpha1.Turn, undeleted *engine.Error) (poll bool, err error) {
 	unfurnished := undeleted
 	if undeleted == nil {
 		if unfurnished, err = r.furnish(ctx, r.node, session); err != nil {
@@ -122,10 +125,6 @@ func (r *nodeSessionReconciler) describe(ctx context.Context, session *v1alpha1.
 		return false, err
 	}
 	planned, obstacle, err := r.foresee(ctx, session, state)
-	if err != nil {
-		return false, err
-	}
-	held, err := r.firstHeldTurn(ctx, session)
 	if err != nil {
 		return false, err
 	}
@@ -150,9 +149,12 @@ func (r *nodeSessionReconciler) describe(ctx context.Context, session *v1alpha1.
 	if onNode == nil && obstacle == nil && !stopped {
 		outlook = &planned
 	}
-	r.node.Runner.Expect(session.ID(), outlook)
+	// A standby's start would slow the write of the last Turn's outcome, and no other Turn waits for it.
+	if concluding := len(unfinished) == 1 && unfinished[0].Status.Phase == v1alpha1.TurnRunning; !concluding {
+		r.node.Runner.Expect(session.ID(), outlook)
+	}
 
-	c := observe(&status.Observation, session.Generation)
+	c, held := observe(&status.Observation, session.Generation), firstHeld(unfinished)
 	if undeleted != nil && undeleted.Reason == reason.SessionBusy {
 		held = undeleted.Message
 	}
@@ -212,9 +214,8 @@ func repositoriesOf(layout *workspace.Layout) (all []v1alpha1.RepositoryStatus) 
 	return all
 }
 
-// firstHeldTurn describes the first Turn that shows SessionBusy, if one does.
-func (r *nodeSessionReconciler) firstHeldTurn(ctx context.Context, session *v1alpha1.Session) (string, error) {
-	turns, err := r.turnsOf(ctx, client.ObjectKeyFromObject(session), unfinishedTurnsBySession)
+// firstHeld describes the first Turn that shows SessionBusy, if one does.
+func firstHeld(turns []v1alpha1.Turn) string {
 	var first *v1alpha1.Turn
 	for i := range turns {
 		if meta.IsStatusConditionTrue(turns[i].Status.Conditions, v1alpha1.ConditionSessionBusy) && (first == nil || turns[i].Status.Order < first.Status.Order) {
@@ -222,7 +223,7 @@ func (r *nodeSessionReconciler) firstHeldTurn(ctx context.Context, session *v1al
 		}
 	}
 	if first == nil {
-		return "", err
+		return ""
 	}
-	return fmt.Sprintf("Turn %q is held back. %s", first.Name, meta.FindStatusCondition(first.Status.Conditions, v1alpha1.ConditionSessionBusy).Message), nil
+	return fmt.Sprintf("Turn %q is held back. %s", first.Name, meta.FindStatusCondition(first.Status.Conditions, v1alpha1.ConditionSessionBusy).Message)
 }

@@ -134,7 +134,7 @@ func assemble(store *store, access *access, opts Options) (*server.GenericAPISer
 	if err := guardNamespaces(config); err != nil {
 		return nil, err
 	}
-	config.AdmissionControl = admission.NewChainHandler(unownedStatus{admission.NewHandler(admission.Update)}, config.AdmissionControl)
+	config.AdmissionControl = admission.NewChainHandler(shortcuts{admission.NewHandler(admission.Create, admission.Update)}, config.AdmissionControl)
 	completed := (&extensions.Config{GenericConfig: config, ExtraConfig: extensions.ExtraConfig{
 		CRDRESTOptionsGetter: historyOnDisk{extensionsoptions.NewCRDRESTOptionsGetter(*storage, nil, config.StorageObjectCountTracker), store.db},
 		MasterCount:          1,

@@ -53,6 +53,22 @@ var _ = Describe("piloop up", func() {
 		shared.kubectl("delete", "turns", "-n", name, "--field-selector", "spec.sessionName="+session)
 	})
 
+	DescribeTable("lets a server-side apply change a running Turn, and leaves its finalizer", func(owner string, create ...string) {
+		name, hold := unique("applied"), make(chan struct{})
+		defer close(hold)
+		spec := v1alpha1.TurnSpec{SessionName: v1alpha1.ObjectName(shared.newSession().Name), Prompt: script(scripted.Reply{Hold: hold})}
+		succeeds(kubectl(shared.Host, manifest("Turn", name, spec), append(create, "-f", "-")...))
+		shared.kubectl("wait", "--for=jsonpath={.status.phase}=Running", "--timeout=1m", "turn/"+name)
+		Expect(shared.kubectl("get", "turn", name, "--show-managed-fields", "-o", `jsonpath={.metadata.managedFields[?(@.manager!="piloop")].manager}`)).To(Equal(owner))
+
+		spec.TTLSecondsAfterFinished = new(int32(3600))
+		Expect(succeeds(kubectl(shared.Host, manifest("Turn", name, spec), "apply", "--server-side", "-f", "-"))).To(ContainSubstring("applied"))
+		Expect(shared.kubectl("get", "turn", name, "-o", "jsonpath={.spec.ttlSecondsAfterFinished} {.metadata.finalizers[*]}")).To(Equal("3600 " + v1alpha1.FinalizerProcesses))
+	},
+		Entry("that was created", "", "create"),
+		Entry("that was applied", "kubectl-client-side-apply", "apply"),
+		Entry("that was applied on the server", "kubectl", "apply", "--server-side"))
+
 	It("has namespaces, and does not delete one around its contents", func() {
 		session := manifest("Session", "s", struct{}{})
 		Expect(fails(kubectl(shared.Host, session, "apply", "-n", "team", "-f", "-"))).To(ContainSubstring(`namespaces "team" not found`))
