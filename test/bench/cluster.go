@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,13 +39,14 @@ func benchCluster(ctx context.Context, dir string) (rows []row, err error) {
 		for _, each := range []struct {
 			name   string
 			rounds int
+			pause  time.Duration
 			do     func(*rig.Server) error
 		}{
-			{"A Turn", 21, func(s *rig.Server) error { return runTurn(ctx, s, rig.NewSession("bench")) }},
-			{"100,000 events, streamed", 9, func(s *rig.Server) error { return count(s.Logs.Follow(ctx, query)) }},
-			{"100,000 events, paged", 9, func(s *rig.Server) error { return readPages(ctx, s, query.Session) }},
+			{"A follow-up Turn", turnRounds, settle, func(s *rig.Server) error { return runTurn(ctx, s, rig.NewSession("bench")) }},
+			{"100,000 events, streamed", 15, breather, func(s *rig.Server) error { return count(s.Logs.Follow(ctx, query)) }},
+			{"100,000 events, paged", 15, breather, func(s *rig.Server) error { return readPages(ctx, s, query.Session) }},
 		} {
-			on := func(server *rig.Server) measure { return timed(func() error { return each.do(server) }) }
+			on := func(server *rig.Server) measure { return after(each.pause, func() error { return each.do(server) }) }
 			took, err := medians(each.rounds, on(cluster.Admin), on(embedded))
 			if err != nil {
 				return err

@@ -76,10 +76,17 @@ func run(ctx context.Context, filter string) (failure error) {
 			if !met {
 				target, failure = target+"  MISSED", errors.New("a target was missed")
 			}
-			fmt.Printf(columns, r.work, r.piloop, r.against, r.baseline, fmt.Sprintf("%.2f%s", r.figure, r.unit), target)
+			fmt.Printf(columns, r.work, r.piloop, r.against, r.baseline, fmt.Sprintf("%.*f%s", r.decimals(), r.figure, r.unit), target)
 		}
 	}
 	return failure
+}
+
+func (r row) decimals() int {
+	if r.figure < 0.1 {
+		return 3
+	}
+	return 2
 }
 
 func (r row) verdict() (target string, met bool) {
@@ -117,8 +124,10 @@ func medians(rounds int, work ...measure) ([]time.Duration, error) {
 	return result, nil
 }
 
-// timed measures the work after a pause, in which whatever ran before it settles.
-func timed(work func() error) measure { return after(50*time.Millisecond, work) }
+// breather lets whatever ran before a measurement come to rest.
+const breather = 50 * time.Millisecond
+
+func timed(work func() error) measure { return after(breather, work) }
 
 func after(pause time.Duration, work func() error) measure {
 	return func() (time.Duration, error) {
