@@ -76,7 +76,7 @@ func startStore(ctx context.Context, path string) (*store, error) {
 	}
 
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}))
-	kine.New(backend, "http", 5*time.Second, etcdVersion).Register(server)
+	kine.New(exactRevision{backend, db}, "http", 5*time.Second, etcdVersion).Register(server)
 	listener := bufconn.Listen(64 << 10)
 	background.Go(func() { _ = server.Serve(listener) }) // It returns when stopped.
 	return &store{listener, db, func() {
@@ -85,6 +85,20 @@ func startStore(ctx context.Context, path string) (*store, error) {
 		background.Wait()
 		_ = db.Close() // It has only been read from.
 	}}, nil
+}
+
+// exactRevision reads what kine would take from a counter. After two writes at once that can stay behind
+// until the next, and so long no new watch would get its initial state.
+type exactRevision struct {
+	kine.Backend
+	db *sql.DB
+}
+
+func (e exactRevision) CurrentRevision(ctx context.Context) (revision int64, err error) {
+	if e.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT max(id) FROM kine").Scan(&revision) != nil {
+		return e.Backend.CurrentRevision(ctx) // After one error, kine would never ask again.
+	}
+	return revision, nil
 }
 
 func (s *store) transport() storagebackend.TransportConfig {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"database/sql"
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -9,6 +10,11 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/internal/sqlitefile"
@@ -68,6 +74,25 @@ var _ = Describe("piloop up", func() {
 		Entry("that was created", "", "create"),
 		Entry("that was applied", "kubectl-client-side-apply", "apply"),
 		Entry("that was applied on the server", "kubectl", "apply", "--server-side"))
+
+	It("gives a new watch its initial state after writes that have raced", func() {
+		c := up(newHost())
+		for round := range 40 {
+			var writers errgroup.Group
+			for i := range 2 + round%3 {
+				writers.Go(func() error {
+					return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("c", round, "-", i)}})
+				})
+			}
+			Expect(writers.Wait()).To(Succeed())
+			watcher, err := c.Watch(ctx, &v1alpha1.AgentList{}, &client.ListOptions{Raw: &metav1.ListOptions{
+				SendInitialEvents: new(true), AllowWatchBookmarks: true, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+			}})
+			Expect(err).NotTo(HaveOccurred())
+			Expect(<-watcher.ResultChan()).To(HaveField("Type", watch.Bookmark))
+			watcher.Stop()
+		}
+	})
 
 	It("has namespaces, and does not delete one around its contents", func() {
 		session := manifest("Session", "s", struct{}{})
