@@ -38,7 +38,7 @@ func (v *viewer) attend(ctx, wanted context.Context, turn *v1alpha1.Turn, format
 		_, err = fmt.Fprintln(v.command.OutOrStdout(), transcript.Safe(strings.TrimSuffix(answer, "\n")))
 	}
 	if changed := turn.Status.FilesChanged; changed != nil && *changed > 0 {
-		note(v.command, "Files changed: %d. See them with: piloop diff session/%s", *changed, turn.Spec.SessionName)
+		note(v.command, "Files changed: %d. See them with: piloop diff%s session/%s", *changed, v.target.flags(), turn.Spec.SessionName)
 	}
 	switch err := cmp.Or(err, leftoverOf(turn)); {
 	case err != nil:

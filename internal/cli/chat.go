@@ -66,7 +66,7 @@ func (c *chat) hold(ctx context.Context) error {
 	for ctx.Err() == nil {
 		prompt, err := editor.read()
 		if errors.Is(err, io.EOF) {
-			note(c.command, "\nTo go on: piloop chat --session %s", c.in.Name)
+			note(c.command, "\nTo go on: piloop chat%s --session %s", c.target.flags(), c.in.Name)
 			return nil
 		} else if err != nil {
 			return err

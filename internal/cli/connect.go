@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -32,6 +33,29 @@ func (t *target) addFlags(command *cobra.Command) {
 	addDataDirFlag(flags, &t.dataDir)
 	completeFlag(command, "namespace", t.completeNames(namespaces))
 	completeFlag(command, "context", t.completeContexts)
+}
+
+// serverFlags are for a command that the user is told to type, which must reach the same server.
+func (t *target) serverFlags() string {
+	return typed("--kubeconfig", absolute(t.kubeconfig)) + typed("--context", t.context) + typed("--data-dir", absolute(t.dataDir))
+}
+
+// flags add the namespace to those.
+func (t *target) flags() string { return t.serverFlags() + typed("-n", t.namespace) }
+
+func typed(flag, value string) string {
+	if value == "" {
+		return ""
+	}
+	return " " + flag + " " + shellescape.Quote(value)
+}
+
+// absolute holds in any directory.
+func absolute(path string) string {
+	if whole, err := filepath.Abs(path); err == nil && path != "" {
+		return whole
+	}
+	return path
 }
 
 // localDir returns the data directory to use, or none if the user has named a cluster.
@@ -67,6 +91,7 @@ type connection struct {
 	config    *rest.Config
 	namespace string
 	server    string
+	target    *target
 
 	// The rest is set for the local server only.
 	dir  datadir.Dir
@@ -81,7 +106,7 @@ func (t *target) connect(command *cobra.Command, purpose local.Purpose) (*connec
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{dir: dir, release: func() {}}
+	c := &connection{target: t, dir: dir, release: func() {}}
 	if dir == "" {
 		return c, c.open(t)
 	}

@@ -28,7 +28,8 @@ It shows all namespaces if you may see them and have named none. Whoever has its
 			}
 			c.release()
 			board, err := dashboard.Start(command.Context(), dashboard.Options{
-				Config: c.config, Server: c.server, Namespace: c.namespace, AllNamespaces: target.namespace == "", Port: port,
+				Config: c.config, Server: c.server, ServerFlags: c.target.serverFlags(),
+				Namespace: c.namespace, AllNamespaces: target.namespace == "", Port: port,
 			})
 			if err != nil {
 				return err

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/piloop/piloop/internal/clip"
 	"github.com/piloop/piloop/internal/sessionclient"
 	"github.com/piloop/piloop/internal/transcript"
@@ -79,6 +81,18 @@ type window struct {
 	Entries     []entry
 	First, Last int64
 	Failure     string
+	// Next is the event after it, if the log went on.
+	Next int64
+}
+
+// open reads from the event with that seq, or else the end of the log.
+func (d *Dashboard) open(ctx context.Context, session client.ObjectKey, from string) window {
+	if first, _ := strconv.ParseInt(from, 10, 64); first > 0 {
+		if w := d.read(ctx, sessionclient.Query{Session: session, After: first - 1}, first+windowEvents); w.Last > 0 {
+			return w
+		}
+	}
+	return d.read(ctx, sessionclient.Query{Session: session, Tail: windowEvents}, 0)
 }
 
 // read stops before the event with that seq, unless it is 0.
@@ -91,6 +105,7 @@ func (d *Dashboard) read(ctx context.Context, query sessionclient.Query, before 
 			w.Failure = err.Error()
 		}
 		if err != nil || record.Seq == before {
+			w.Next = record.Seq
 			break
 		}
 		if w.Entries, w.Last = append(w.Entries, entry{event, query.Session.Namespace}), record.Seq; w.First == 0 {

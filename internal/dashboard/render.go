@@ -20,17 +20,18 @@ var files embed.FS
 
 func (d *Dashboard) parseTemplates() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"link":      d.link,
-		"server":    func() string { return d.server },
-		"text":      transcript.Safe,
-		"head":      head,
-		"markdown":  markdown,
-		"count":     count,
-		"dollars":   dollars,
-		"duration":  duration,
-		"lower":     func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
-		"arguments": func(input string) []argument { return argumentsOf(input, len(input)) },
-		"stamp":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"link":        d.link,
+		"server":      func() string { return d.server },
+		"serverFlags": func() string { return d.serverFlags },
+		"text":        transcript.Safe,
+		"head":        head,
+		"markdown":    markdown,
+		"count":       count,
+		"dollars":     dollars,
+		"duration":    duration,
+		"lower":       func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
+		"arguments":   func(input string) []argument { return argumentsOf(input, len(input)) },
+		"stamp":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	}).ParseFS(files, "templates/*.html"))
 }
 

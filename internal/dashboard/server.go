@@ -26,8 +26,8 @@ import (
 // Options configure a Dashboard.
 type Options struct {
 	Config *rest.Config
-	// Server names the API server to the user.
-	Server string
+	// Server names the API server to the user, and ServerFlags to a command that the user is to type.
+	Server, ServerFlags string
 	// Namespace is the one to show, unless AllNamespaces is set and the user may see those.
 	Namespace     string
 	AllNamespaces bool
@@ -41,19 +41,20 @@ type Dashboard struct {
 
 	// base is the path that all others lie below. It holds the token, since a cookie would go to every
 	// port of the machine, also to a server that an agent has started.
-	base      string
-	server    string
-	api       client.WithWatch
-	logs      *sessionclient.Client
-	mirror    *mirror
-	http      *http.Server
-	doorway   *os.File
-	templates *template.Template
+	base        string
+	server      string
+	serverFlags string
+	api         client.WithWatch
+	logs        *sessionclient.Client
+	mirror      *mirror
+	http        *http.Server
+	doorway     *os.File
+	templates   *template.Template
 }
 
 // Start returns once the resources have been read.
 func Start(ctx context.Context, opts Options) (*Dashboard, error) {
-	d := &Dashboard{base: "/" + rand.Text(), server: opts.Server}
+	d := &Dashboard{base: "/" + rand.Text(), server: opts.Server, serverFlags: opts.ServerFlags}
 	d.templates = d.parseTemplates()
 	var apiErr, logsErr error
 	d.api, apiErr = kube.NewClient(opts.Config)

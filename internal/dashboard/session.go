@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/sessionclient"
 )
 
 const maxListedTurns = 50
@@ -74,7 +73,7 @@ func (d *Dashboard) session(w http.ResponseWriter, r *http.Request) error {
 	}
 	page := d.describe(r, session)
 	if !d.fillPanel(ctx, &page) {
-		page.View, page.Transcript = "", d.read(ctx, sessionclient.Query{Session: page.key(), Tail: windowEvents}, 0)
+		page.View, page.Transcript = "", d.open(ctx, page.key(), r.URL.Query().Get("from"))
 	}
 	return d.page(w, http.StatusOK, "session", page)
 }

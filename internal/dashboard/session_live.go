@@ -26,7 +26,7 @@ func (d *Dashboard) liveSession(w http.ResponseWriter, r *http.Request) error {
 	var follower sync.WaitGroup
 	defer follower.Wait()
 	defer stopFollowing()
-	if query.Get("view") == "" {
+	if query.Get("view") == "" && !query.Has("past") {
 		after, _ := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after")), 10, 64) // Then it is the start.
 		follower.Go(func() { d.follow(following, s, sessionclient.Query{Session: keyOf(r), After: after}) })
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -141,7 +142,7 @@ var _ = onBuiltin("the dashboard", func() {
 		Expect(fetched.Load()).To(BeZero())
 	})
 
-	It("shows the end of 100,000 events, pages back, and has no gap or repeat after outages", func() {
+	It("shows any part of 100,000 events, pages both ways, and has no gap or repeat after outages", func() {
 		c := up(newHost(), modelFlags()...)
 		session := c.newSession()
 		c.run(session, script())
@@ -156,9 +157,13 @@ var _ = onBuiltin("the dashboard", func() {
 		Expect([]error{log.Append(session.ID(), append(filler, events.NewText(events.AgentMessage, "The end."))...), log.Close()}).To(HaveEach(Succeed()))
 
 		c = up(c.Host)
-		t := browse(pageOf(dashboard(c.Host), session))
+		t := browse(pageOf(dashboard(c.Host), session) + "#event-1")
+		t.unbroken(400)
+		t.press("#later")
+		t.unbroken(800)
+		t.press("#end")
 		t.unbroken(100007)
-		Expect(t.value(`document.querySelector("#transcript").childElementCount + " " + document.querySelectorAll("div > .result").length`)()).To(Equal("400 1"))
+		Eventually(t.value(`document.querySelector("#transcript").childElementCount + " " + document.querySelectorAll("div > .result").length`)).Should(Equal("400 1"))
 		t.press("#earlier")
 		Eventually(t.value(`document.querySelector("#transcript").childElementCount + " " + document.querySelectorAll(".call .result").length`)).Should(Equal("800 399"))
 
@@ -212,6 +217,21 @@ var _ = onBuiltin("the dashboard", func() {
 		Eventually(t.text("#unread")).Should(ContainSubstring("cannot be read"))
 		up(c.Host)
 		Eventually(t.text("#unread")).Should(BeEmpty())
+	})
+
+	It("prints commands that reach the server that it was pointed at, as run does", func() {
+		stranger := newHost("PATH=" + filepath.Dir(binary) + ":" + rig.Path())
+		Expect(os.Symlink(shared.DataDir(), filepath.Join(stranger.Home, "its data"))).To(Succeed())
+		session := shared.newSession()
+		said, err := stranger.Command("run", "--data-dir", "its data", "--session", session.Name, does("echo 42 >answer")).CombinedOutput()
+		Expect(err).NotTo(HaveOccurred(), string(said))
+		_, printed, _ := strings.Cut(string(said), "See them with: ")
+		shown, err := browse(pageOf(dashboard(stranger, "--data-dir", "its data"), session) + "?view=diff").text(".more code")()
+		Expect(err).NotTo(HaveOccurred())
+
+		pasted := exec.CommandContext(ctx, "sh", "-ec", fmt.Sprint(printed, shown, "; cat answer"))
+		pasted.Env, pasted.Dir = stranger.Env, tempDir()
+		Expect(pasted.CombinedOutput()).To(HaveSuffix("+42\n42\n"))
 	})
 
 	It("answers only its own pages, with the token, and resumes a stream where it broke", func() {

@@ -89,12 +89,12 @@ async function loadEarlier(transcript) {
 }
 
 /**
- * Goes to the event that the address names, if it is within reach.
+ * Goes to the event that the address names. One that is far back gets a page of its own.
  * @param {HTMLElement} transcript
  * @param {number} seq
  */
 async function reveal(transcript, seq) {
-  if (last - seq > maxEntries) throw new Error("That Turn is too far back to jump to. piloop logs turn/NAME prints it.");
+  if (last - seq > maxEntries) return location.replace(`?from=${seq}`);
   while (firstSeq() > seq) await loadEarlier(transcript);
   document.getElementById(`event-${seq}`)?.scrollIntoView();
 }
@@ -105,6 +105,6 @@ export function setUpTranscript() {
   history.scrollRestoration = "manual";
   const wanted = Number(location.hash.replace("#event-", ""));
   if (wanted > 0) reveal(transcript, wanted).catch(complain);
-  else scrollToEnd();
+  else if (!new URLSearchParams(location.search).has("from")) scrollToEnd();
   earlier?.addEventListener("click", () => loadEarlier(transcript).catch(complain));
 }
