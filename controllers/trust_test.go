@@ -31,4 +31,14 @@ var _ = It("a replica of the controller stays trusted while others come and go, 
 		Expect(aggregation.Publish(ctx, api, lasting)).To(Succeed())
 	}
 	Expect(aggregation.Controllers(ctx, api)).To(And(HaveLen(32), Not(ContainElement(Satisfy(ended.Equal)))))
+
+	By("starting together with another")
+	others := make(chan *x509.Certificate, 1)
+	go func() {
+		defer GinkgoRecover()
+		defer close(others)
+		others <- publishNew()
+	}()
+	own, other := publishNew(), <-others
+	Expect(aggregation.Controllers(ctx, api)).To(ContainElements(Satisfy(own.Equal), Satisfy(other.Equal)))
 })

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -47,6 +48,11 @@ func bundleOf(service *unstructured.Unstructured) []*x509.Certificate {
 
 // Publish makes sure that the certificate is among the Controllers.
 func Publish(ctx context.Context, api client.Client, own *x509.Certificate) error {
+	// Other replicas write there too, and the API server does after each change.
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error { return publishOnce(ctx, api, own) })
+}
+
+func publishOnce(ctx context.Context, api client.Client, own *x509.Certificate) error {
 	service := APIService()
 	if err := api.Get(ctx, client.ObjectKeyFromObject(service), service); err != nil {
 		return err
