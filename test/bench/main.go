@@ -83,7 +83,7 @@ func run(ctx context.Context, filter string) (failure error) {
 }
 
 func (r row) decimals() int {
-	if r.figure < 0.1 {
+	if r.figure > 0 && r.figure < 0.1 {
 		return 3
 	}
 	return 2
