@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -61,13 +62,11 @@ func (r *sessionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 }
 
 func (r *sessionReconciler) addFinalizers(ctx context.Context, session *v1alpha1.Session) error {
-	if controllerutil.ContainsFinalizer(session, v1alpha1.FinalizerTurns) && controllerutil.ContainsFinalizer(session, v1alpha1.FinalizerWorkspace) {
+	missing := slices.DeleteFunc(v1alpha1.SessionFinalizers(), func(name string) bool { return controllerutil.ContainsFinalizer(session, name) })
+	if len(missing) == 0 {
 		return nil
 	}
-	return r.editMetadata(ctx, session, func() {
-		controllerutil.AddFinalizer(session, v1alpha1.FinalizerTurns)
-		controllerutil.AddFinalizer(session, v1alpha1.FinalizerWorkspace)
-	})
+	return r.editMetadata(ctx, session, func() { session.Finalizers = append(session.Finalizers, missing...) })
 }
 
 func (r *sessionReconciler) bind(ctx context.Context, session *v1alpha1.Session) error {

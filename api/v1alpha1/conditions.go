@@ -76,3 +76,6 @@ func (t *Turn) Observed() *Observation { return &t.Status.Observation }
 
 // Observed returns the part of the status that every kind shares.
 func (n *NodeAgent) Observed() *Observation { return &n.Status.Observation }
+
+// SessionFinalizers are those that every Session has until it is deleted.
+func SessionFinalizers() []string { return []string{FinalizerTurns, FinalizerWorkspace} }

@@ -28,8 +28,9 @@ func (shortcuts) Admit(_ context.Context, request admission.Attributes, _ admiss
 	}
 	switch request.GetResource().Resource {
 	case "sessions": // The controller would add these, while the first Turn waits.
-		controllerutil.AddFinalizer(object, v1alpha1.FinalizerTurns)
-		controllerutil.AddFinalizer(object, v1alpha1.FinalizerWorkspace)
+		for _, name := range v1alpha1.SessionFinalizers() {
+			controllerutil.AddFinalizer(object, name)
+		}
 		fallthrough
 	case "turns": // One that has no such record gets none until it is applied, and is a tenth quicker to write.
 		if !applied(object) {
