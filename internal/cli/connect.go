@@ -118,7 +118,7 @@ func (t *target) connect(command *cobra.Command, purpose local.Purpose) (*connec
 		return nil, err
 	}
 	c.release = func() { _ = lock.Close() } // The process's end releases it too.
-	return c, c.openLocal(command, t, purpose)
+	return c, c.openLocal(command, purpose)
 }
 
 // open connects for a command that only looks at, or stops, what its arguments name.
@@ -145,7 +145,7 @@ func (t *target) openSession(command *cobra.Command, args []string) (*connection
 	return c, c.key(subject.name), nil
 }
 
-func (c *connection) openLocal(command *cobra.Command, t *target, purpose local.Purpose) (err error) {
+func (c *connection) openLocal(command *cobra.Command, purpose local.Purpose) (err error) {
 	var started bool
 	if c.info, started, err = local.Ensure(command.Context(), c.dir, purpose); err != nil {
 		return err
@@ -153,12 +153,17 @@ func (c *connection) openLocal(command *cobra.Command, t *target, purpose local.
 	if started {
 		note(command, "Started a server in the background. It exits when long idle, or on `piloop down`.")
 	}
-	return c.open(&target{kubeconfig: c.dir.Kubeconfig(), namespace: t.namespace})
+	return c.open(&target{kubeconfig: c.dir.Kubeconfig(), namespace: c.target.namespace})
+}
+
+func (t *target) loadingRules() *clientcmd.ClientConfigLoadingRules {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = t.kubeconfig, nil
+	return rules
 }
 
 func (c *connection) open(t *target) error {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = t.kubeconfig, nil
+	rules := t.loadingRules()
 	loaded, err := rules.Load()
 	if err != nil {
 		return fmt.Errorf("load the kubeconfig: %w", err)

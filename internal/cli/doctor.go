@@ -90,7 +90,7 @@ func (d *doctor) examine(target *target) {
 		d.report("server", "", err)
 		return
 	}
-	settings, err := d.settings(target)
+	settings, err := d.settings()
 	d.release()
 	d.report("server", d.server, nil)
 	if d.dir != "" && settings.Spec.LoopEngine.Provider != v1alpha1.EngineBuiltin {
@@ -117,14 +117,14 @@ func (d *doctor) examine(target *target) {
 }
 
 // settings returns them as `piloop run` would have them.
-func (d *doctor) settings(target *target) (*v1alpha1.Settings, error) {
+func (d *doctor) settings() (*v1alpha1.Settings, error) {
 	ctx, settings := d.command.Context(), &v1alpha1.Settings{}
 	if d.dir == "" {
 		return settings, d.Get(ctx, client.ObjectKey{Name: v1alpha1.SettingsName}, settings)
 	}
 	settings, _, err := models.Flags{}.Save(ctx, d, os.Getenv, false)
 	if err == nil {
-		err = d.refresh(d.command, target, settings, settings.Spec.Models...)
+		err = d.refresh(d.command, settings, settings.Spec.Models...)
 	}
 	return settings, err
 }

@@ -15,7 +15,7 @@ import (
 
 // refresh replaces a background server that lacks something which this terminal has, as after the
 // user has exported a key or upgraded piloop. Nothing else would tell them of that server's past.
-func (c *connection) refresh(command *cobra.Command, t *target, settings *v1alpha1.Settings, used ...v1alpha1.Model) error {
+func (c *connection) refresh(command *cobra.Command, settings *v1alpha1.Settings, used ...v1alpha1.Model) error {
 	if c.dir == "" {
 		return nil
 	}
@@ -37,7 +37,7 @@ func (c *connection) refresh(command *cobra.Command, t *target, settings *v1alph
 			return err
 		} else if retiring {
 			note(command, "Restarting the server with this terminal's %s.", strings.Join(stale, ", "))
-			return c.openLocal(command, t, local.ToWork)
+			return c.openLocal(command, local.ToWork)
 		}
 	}
 	note(command, "The server does not have this terminal's %s. To give it that, run `piloop down` and start again.", strings.Join(stale, ", "))

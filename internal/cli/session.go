@@ -184,7 +184,7 @@ func (o *sessionOptions) chooseModel(command *cobra.Command, c *connection, sess
 		session.Spec.Model = name
 	}
 	if model := settings.Spec.Model(name); model != nil {
-		return c.refresh(command, &o.target, settings, *model)
+		return c.refresh(command, settings, *model)
 	}
 	return nil
 }
