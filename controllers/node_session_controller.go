@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -46,12 +47,21 @@ func (r *nodeSessionReconciler) setup(mgr ctrl.Manager) error {
 		Watches(&v1alpha1.Agent{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, agent client.Object) []reconcile.Request {
 			return r.usersOf(ctx, agent, r.node.holds)
 		})).
-		Watches(&v1alpha1.Turn{}, handler.EnqueueRequestsFromMapFunc(sessionOfTurn)).
+		Watches(&v1alpha1.Turn{}, handler.EnqueueRequestsFromMapFunc(sessionOfTurn), builder.WithPredicates(conditionsChanged)).
 		WatchesRawSource(r.node.changes(func(_ context.Context, change runner.Change) []reconcile.Request {
 			return []reconcile.Request{{NamespacedName: change.Session}}
 		})).
 		WithOptions(options()).
 		Complete(r)
+}
+
+// conditionsChanged passes over the writes that lead up to a Turn's start. They change nothing in its
+// Session, and a reconcile would compete with the next.
+var conditionsChanged = predicate.Funcs{
+	CreateFunc: func(event.CreateEvent) bool { return false },
+	UpdateFunc: func(e event.UpdateEvent) bool {
+		return !equality.Semantic.DeepEqual(e.ObjectOld.(*v1alpha1.Turn).Status.Conditions, e.ObjectNew.(*v1alpha1.Turn).Status.Conditions)
+	},
 }
 
 func checksChanged(e event.UpdateEvent) bool {
