@@ -57,18 +57,25 @@ func (i Identity) PEM() (certificate, key []byte, err error) {
 	return certificate, key, errors.Join(certificateErr, err)
 }
 
+// Source returns certificates to trust.
+type Source func() ([]*x509.Certificate, error)
+
 // Mutual returns the TLS configuration of either end. The other end must have the key of one of the
-// very certificates that trusted returns.
-func (i Identity) Mutual(trusted func() ([]*x509.Certificate, error)) *tls.Config {
+// very certificates that a source returns. They are asked in order, until one has it.
+func (i Identity) Mutual(sources ...Source) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{i.Certificate}, ClientAuth: tls.RequireAnyClientCert,
 		InsecureSkipVerify: true, // VerifyConnection takes the place of a chain of authorities.
 		VerifyConnection: func(state tls.ConnectionState) error {
-			known, err := trusted()
-			if err == nil && !slices.ContainsFunc(known, state.PeerCertificates[0].Equal) {
-				err = errors.New("the other end does not have a published certificate")
+			refusal := errors.New("the other end does not have a published certificate")
+			for _, source := range sources {
+				known, err := source()
+				if err == nil && slices.ContainsFunc(known, state.PeerCertificates[0].Equal) {
+					return nil
+				}
+				refusal = errors.Join(refusal, err)
 			}
-			return err
+			return refusal
 		},
 	}
 }

@@ -29,8 +29,12 @@ import (
 	"github.com/piloop/piloop/internal/subresources"
 )
 
-// requestPatience bounds the wait, at shutdown, for a diff or a push that is under way.
-const requestPatience = 5 * time.Second
+const (
+	// requestPatience bounds the wait, at shutdown, for a diff or a push that is under way.
+	requestPatience = 5 * time.Second
+	// trustPatience is for an API server that is slow to say who the controllers are.
+	trustPatience = 10 * time.Second
+)
 
 // MemberOptions configure RunNode.
 type MemberOptions struct {
@@ -106,15 +110,16 @@ func (m *member) run(ctx, lifetime context.Context, config *rest.Config, listene
 	if err := errors.Join(err, controllers.SetupNode(mgr, m.node), mgr.Add(m.node.Member.Heartbeat)); err != nil {
 		return err
 	}
-	server := serve(tls.NewListener(listener, m.self.Mutual(func() ([]*x509.Certificate, error) {
-		// After an outage the cache can be half a minute behind a new controller. During one it is all there is.
-		patient, cancel := context.WithTimeout(lifetime, time.Second)
-		defer cancel()
-		if present, err := aggregation.Controllers(patient, m.live); err == nil {
-			return present, nil
+	controllersIn := func(api client.Reader) identity.Source {
+		return func() ([]*x509.Certificate, error) {
+			patient, cancel := context.WithTimeout(lifetime, trustPatience)
+			defer cancel()
+			return aggregation.Controllers(patient, api)
 		}
-		return aggregation.Controllers(lifetime, mgr.GetCache())
-	})), subresources.Handler(m.Name, m.live, m.node.Runner))
+	}
+	// During an outage the cache is all there is. After one it can be half a minute behind a new controller.
+	trust := m.self.Mutual(controllersIn(mgr.GetCache()), controllersIn(m.live))
+	server := serve(tls.NewListener(listener, trust), subresources.Handler(m.Name, m.live, m.node.Runner))
 	defer server.Close()
 
 	reconcilers := startManager(lifetime, mgr)

@@ -1,0 +1,41 @@
+package identity_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/piloop/piloop/internal/identity"
+)
+
+var _ = Describe("the other end", func() {
+	var own, other identity.Identity
+	BeforeEach(func() {
+		var ownErr, otherErr error
+		own, ownErr = identity.New("own", "127.0.0.1")
+		other, otherErr = identity.New("other", "127.0.0.1")
+		Expect(errors.Join(ownErr, otherErr)).To(Succeed())
+	})
+	verdict := func(sources ...identity.Source) error {
+		return own.Mutual(sources...).VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{other.Leaf}})
+	}
+	current := func() ([]*x509.Certificate, error) { return []*x509.Certificate{own.Leaf, other.Leaf}, nil }
+	behind := func() ([]*x509.Certificate, error) { return []*x509.Certificate{own.Leaf}, nil }
+	down := func() ([]*x509.Certificate, error) { return nil, errors.New("no answer") }
+
+	It("is trusted though an earlier source is behind, or down", func() {
+		Expect(verdict(behind, current)).To(Succeed())
+		Expect(verdict(down, current)).To(Succeed())
+	})
+
+	It("waits for no source after the one that knows it", func() {
+		Expect(verdict(current, func() ([]*x509.Certificate, error) { panic("asked") })).To(Succeed())
+	})
+
+	It("is refused if no source knows it", func() {
+		Expect(verdict(behind, down)).To(MatchError(And(ContainSubstring("published certificate"), ContainSubstring("no answer"))))
+	})
+})
