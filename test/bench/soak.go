@@ -24,6 +24,8 @@ const (
 	soakRest = 150 * time.Second
 )
 
+var soakEngines = []string{v1alpha1.EnginePi, v1alpha1.EngineBuiltin}
+
 // holdings are what a leak would add to.
 var holdings = []struct {
 	name, metric, unit string
@@ -51,7 +53,7 @@ func benchSoak(ctx context.Context, dir string) (rows []row, err error) {
 			for user := range soakUsers {
 				users.Go(func() (err error) {
 					for end := time.Now().Add(span); time.Now().Before(end) && err == nil; rounds[user]++ {
-						err = soakRound(ctx, server, model, fmt.Sprint("u", user, "-", rounds[user]))
+						err = soakRound(ctx, server, model, fmt.Sprint("u", user, "-", rounds[user]), soakEngines[rounds[user]%len(soakEngines)])
 					}
 					return err
 				})
@@ -87,12 +89,15 @@ func benchSoak(ctx context.Context, dir string) (rows []row, err error) {
 }
 
 // soakRound is a Session's life: a Turn that leaves a process behind, a cancel, a diff, a fork and deletion.
-func soakRound(ctx context.Context, server *rig.Server, model *scripted.Model, name string) error {
+func soakRound(ctx context.Context, server *rig.Server, model *scripted.Model, name, engine string) error {
 	session, fork := rig.NewSession(name), rig.NewSession(name+"-fork")
 	fork.Spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(name)}
 	work := model.On("Work in "+name, scripted.Bash("date >file; setsid sleep 600 >/dev/null 2>&1 &"), scripted.Say("Done."))
 	endless := rig.NewTurn(session, model.On("Wait.", scripted.Bash("sleep 600")))
 	for _, step := range []func() error{
+		func() error { // Another user may change it again, which only mixes the engines further.
+			return piped(server.Kubectl("patch", "settings", v1alpha1.SettingsName, "--type=merge", "-p", `{"spec":{"loopEngine":{"provider":"`+engine+`"}}}`))
+		},
 		func() error { return piped(server.Command("run", "--session", name, work)) },
 		func() error { return server.Create(ctx, endless) },
 		func() error {
