@@ -31,7 +31,7 @@ test: pi kubernetes promtool chromium ## Run the tests of PACKAGES, and the spec
 race: ## The same under the race detector, the binary included.
 	@$(MAKE) --no-print-directory test RACE=--race
 
-test-release: ## Build a release archive, and use it outside the checkout.
+test-release: ## Install from a release archive and with go install, and use each outside the checkout.
 	@$(MAKE) --no-print-directory test PACKAGES= LABELS=release
 
 chaos: pi kubernetes ## Kill the node agent KILLS times under load. SEED repeats a run.

@@ -183,26 +183,28 @@ var _ = inCluster("the manifests", func() {
 	})
 })
 
-var _ = It("the nightly sample clones, works, verifies and pushes, with its own account", Label("cluster"), func() {
-	root := tempDir()
-	newCheckout("echo 1 >file; git add .; git commit -qm one; git clone -q --bare . " + root + "/app.git")
-	server, err := gitserver.Start(root, func() {})
-	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(server.Close)
+var _ = inCluster("the nightly sample", func() {
+	It("clones, works, verifies and pushes, with its own account", func() {
+		root := tempDir()
+		newCheckout("echo 1 >file; git add .; git commit -qm one; git clone -q --bare . " + root + "/app.git")
+		server, err := gitserver.Start(root, func() {})
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(server.Close)
 
-	c, sample := sharedCluster(), filepath.Join(rig.Root(), "config", "samples", "cluster", "nightly.yaml")
-	c.kubectl("apply", "-f", sample)
-	c.secret("default", "app-git", map[string]string{"ssh-privatekey": server.PrivateKey, "known_hosts": server.KnownHosts})
-	var job batchv1.CronJob
-	Expect(yaml.Unmarshal([]byte(c.kubectl("get", "cronjob", "nightly", "-o", "yaml")), &job)).To(Succeed())
-	pod := job.Spec.JobTemplate.Spec.Template.Spec
-	account, err := c.real.Account("default", pod.ServiceAccountName)
-	Expect(err).NotTo(HaveOccurred())
+		c, sample := shared, filepath.Join(rig.Root(), "config", "samples", "cluster", "nightly.yaml")
+		c.kubectl("apply", "-f", sample)
+		c.secret("default", "app-git", map[string]string{"ssh-privatekey": server.PrivateKey, "known_hosts": server.KnownHosts})
+		var job batchv1.CronJob
+		Expect(yaml.Unmarshal([]byte(c.kubectl("get", "cronjob", "nightly", "-o", "yaml")), &job)).To(Succeed())
+		pod := job.Spec.JobTemplate.Spec.Template.Spec
+		account, err := c.real.Account("default", pod.ServiceAccountName)
+		Expect(err).NotTo(HaveOccurred())
 
-	command := shell(account.Home, pod.Containers[0].Args[0])
-	command.Env = append(account.Env, "PATH="+filepath.Dir(binary)+":"+rig.Path(),
-		"REPOSITORY="+server.SSH+"/app.git", "PROMPT="+does("echo 2 >app/file"), "VERIFY=grep 2 file", "NAMESPACE=default")
-	branch := strings.Fields(between(succeeds(command), "Pushed ", "\n"))[2]
-	Expect(sh(root+"/app.git", "git show "+branch+":file")).To(Equal("2"))
-	Eventually(c.current(rig.NewSession(branch))).Should(HaveField("Status.IdleSince", Not(BeNil())))
+		command := shell(account.Home, pod.Containers[0].Args[0])
+		command.Env = append(account.Env, "PATH="+filepath.Dir(binary)+":"+rig.Path(),
+			"REPOSITORY="+server.SSH+"/app.git", "PROMPT="+does("echo 2 >app/file"), "VERIFY=grep 2 file", "NAMESPACE=default")
+		branch := strings.Fields(between(succeeds(command), "Pushed ", "\n"))[2]
+		Expect(sh(root+"/app.git", "git show "+branch+":file")).To(Equal("2"))
+		Eventually(c.current(rig.NewSession(branch))).Should(HaveField("Status.IdleSince", Not(BeNil())))
+	})
 })

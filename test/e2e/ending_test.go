@@ -44,161 +44,177 @@ func expectClosed(all []events.Event, code string) {
 	Expect(rig.OfType(all, events.StatusIdle)).To(And(Equal(all[len(all)-1:]), HaveEach(HaveField("StopReason.Code", code))))
 }
 
-var _ = Describe("the end of a Turn leaves no process", func() {
-	var children brood
-	var prompt string
+// ending is a prompt whose Turn starts processes of every kind, and then lingers.
+type ending struct {
+	children brood
+	prompt   string
+}
+
+// newEnding is made anew for each spec of the container.
+func newEnding() *ending {
+	e := &ending{}
 	BeforeEach(func() {
-		children = newBrood()
-		prompt = script(children.escape(), children.linger())
+		e.children = newBrood()
+		e.prompt = script(e.children.escape(), e.children.linger())
 	})
-	busy := func(c *cluster) (*v1alpha1.Session, *v1alpha1.Turn) {
-		session := c.newSession()
-		turn := c.send(session, prompt)
-		Eventually(children.alive).Should(HaveLen(broodSize + 1))
-		return session, turn
-	}
-	expectEnded := func(c *cluster, session *v1alpha1.Session, turn *v1alpha1.Turn, phase v1alpha1.TurnPhase, code string) {
-		GinkgoHelper()
-		Expect(rig.Await(ctx, c, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
-		Expect(children.alive()).To(BeEmpty())
-		Expect(turn).To(have.Ended(phase, code))
-		expectClosed(c.eventsOf(turn), code)
-		next := script()
-		Expect(c.run(session, next)).To(have.Succeeded())
-		Expect(model.Requests(next)[0].Body).To(ContainSubstring(prompt))
-	}
+	return e
+}
 
-	everywhere("wherever it runs", func() {
-		It("on spec.cancel", func() {
-			session, turn := busy(shared)
-			shared.kubectl("patch", "turn", turn.Name, "--type=merge", "-p", `{"spec":{"cancel":true}}`)
-			expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
-			Expect(rig.OfType(shared.eventsOf(turn), events.UserInterrupt)).To(HaveLen(1))
-		})
+func (e *ending) busy(c *cluster) (*v1alpha1.Session, *v1alpha1.Turn) {
+	session := c.newSession()
+	turn := c.send(session, e.prompt)
+	Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
+	return session, turn
+}
 
-		It("on piloop cancel, which launches none of the waiting Turns", func() {
-			session, turn := busy(shared)
-			queued := shared.send(session, script())
-			Expect(succeeds(shared.Command("cancel", "session/"+session.Name))).To(Equal(fmt.Sprintf("turn/%s Cancelled\nturn/%s Cancelled\n", turn.Name, queued.Name)))
-			Expect(children.alive()).To(BeEmpty())
-			expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
-			Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
-			Expect(shared.eventsOf(queued)).To(BeEmpty())
-		})
+func (e *ending) expectEnded(c *cluster, session *v1alpha1.Session, turn *v1alpha1.Turn, phase v1alpha1.TurnPhase, code string) {
+	GinkgoHelper()
+	Expect(rig.Await(ctx, c, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
+	Expect(e.children.alive()).To(BeEmpty())
+	Expect(turn).To(have.Ended(phase, code))
+	expectClosed(c.eventsOf(turn), code)
+	next := script()
+	Expect(c.run(session, next)).To(have.Succeeded())
+	Expect(model.Requests(next)[0].Body).To(ContainSubstring(e.prompt))
+}
 
-		It("when its Session is deleted", func() {
-			session, _ := busy(shared)
-			shared.kubectl("delete", "session", session.Name)
-			Expect(children.alive()).To(BeEmpty())
-			Expect(filepath.Glob(filepath.Join(session.Status.WorkDir, "..", "..", "*", session.ID()+"*"))).To(BeEmpty())
-		})
+var _ = everywhere("the end of a Turn leaves no process", func() {
+	e := newEnding()
 
-		It("when it completes", func() {
-			hold := make(chan struct{})
-			turn := shared.send(shared.newSession(), script(children.escape(), scripted.Reply{Chunks: []string{"Done."}, Hold: hold}))
-			Eventually(children.alive).Should(HaveLen(broodSize))
-			close(hold)
-			Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
-			Expect(children.alive()).To(BeEmpty())
-			Expect(turn).To(have.Succeeded())
-		})
+	It("on spec.cancel", func() {
+		session, turn := e.busy(shared)
+		shared.kubectl("patch", "turn", turn.Name, "--type=merge", "-p", `{"spec":{"cancel":true}}`)
+		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
+		Expect(rig.OfType(shared.eventsOf(turn), events.UserInterrupt)).To(HaveLen(1))
 	})
 
-	onEachEngine("on one machine", func() {
-		DescribeTable("on a signal to piloop run", func(signal syscall.Signal) {
-			run := start(shared.Command("run", "-o", "text", prompt))
-			Eventually(children.alive).Should(HaveLen(broodSize + 1))
-			Expect(finish(run.Signal(signal))).To(gexec.Exit(130))
-			Expect(children.alive()).To(BeEmpty())
-			Expect(stdout(run)).To(ContainSubstring(" cancelled · "))
-		}, Entry("Ctrl-C", syscall.SIGINT), Entry("SIGTERM", syscall.SIGTERM))
+	It("on piloop cancel, which launches none of the waiting Turns", func() {
+		session, turn := e.busy(shared)
+		queued := shared.send(session, script())
+		Expect(succeeds(shared.Command("cancel", "session/"+session.Name))).To(Equal(fmt.Sprintf("turn/%s Cancelled\nturn/%s Cancelled\n", turn.Name, queued.Name)))
+		Expect(e.children.alive()).To(BeEmpty())
+		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
+		Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
+		Expect(shared.eventsOf(queued)).To(BeEmpty())
+	})
 
-		It("when someone has stopped its supervisor", func() {
-			session, turn := busy(shared)
-			supervisors, err := proctable.Family(func(p proctable.Process) bool { return p.Parent == shared.Process.Pid })
-			Expect(err).NotTo(HaveOccurred())
-			for _, process := range supervisors {
-				if proctree.IsSupervisor(process) {
-					process.Signal(syscall.SIGSTOP)
-					defer process.Signal(syscall.SIGCONT)
-				}
+	It("when its Session is deleted", func() {
+		session, _ := e.busy(shared)
+		shared.kubectl("delete", "session", session.Name)
+		Expect(e.children.alive()).To(BeEmpty())
+		Expect(filepath.Glob(filepath.Join(session.Status.WorkDir, "..", "..", "*", session.ID()+"*"))).To(BeEmpty())
+	})
+
+	It("when it completes", func() {
+		hold := make(chan struct{})
+		turn := shared.send(shared.newSession(), script(e.children.escape(), scripted.Reply{Chunks: []string{"Done."}, Hold: hold}))
+		Eventually(e.children.alive).Should(HaveLen(broodSize))
+		close(hold)
+		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
+		Expect(e.children.alive()).To(BeEmpty())
+		Expect(turn).To(have.Succeeded())
+	})
+})
+
+var _ = onEachEngine("the end of a Turn on one machine leaves no process", func() {
+	e := newEnding()
+
+	DescribeTable("on a signal to piloop run", func(signal syscall.Signal) {
+		run := start(shared.Command("run", "-o", "text", e.prompt))
+		Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
+		Expect(finish(run.Signal(signal))).To(gexec.Exit(130))
+		Expect(e.children.alive()).To(BeEmpty())
+		Expect(stdout(run)).To(ContainSubstring(" cancelled · "))
+	}, Entry("Ctrl-C", syscall.SIGINT), Entry("SIGTERM", syscall.SIGTERM))
+
+	It("when someone has stopped its supervisor", func() {
+		session, turn := e.busy(shared)
+		supervisors, err := proctable.Family(func(p proctable.Process) bool { return p.Parent == shared.Process.Pid })
+		Expect(err).NotTo(HaveOccurred())
+		for _, process := range supervisors {
+			if proctree.IsSupervisor(process) {
+				process.Signal(syscall.SIGSTOP)
+				defer process.Signal(syscall.SIGCONT)
 			}
-			succeeds(shared.Command("cancel", "turn/"+turn.Name))
-			expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
-		})
-
-		It("at its timeout", func() {
-			session := shared.newSession()
-			turn := rig.NewTurn(session, prompt)
-			turn.Spec.Timeout = &metav1.Duration{Duration: 8 * time.Second}
-			Expect(shared.Create(ctx, turn)).To(Succeed())
-			Eventually(children.alive).Should(HaveLen(broodSize + 1))
-			expectEnded(shared, session, turn, v1alpha1.TurnTimedOut, reason.TimedOut)
-		})
-
-		It("when its Session is stopped", func() {
-			session, turn := busy(shared)
-			shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":true}}`)
-			Expect(shared.finished(turn.Name)).To(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled, "stopped"))
-			Expect(children.alive()).To(BeEmpty())
-			Expect(session.Status.WorkDir).To(BeADirectory())
-		})
-
-		It("when it is deleted", func() {
-			session, turn := busy(shared)
-			shared.kubectl("delete", "turn", turn.Name)
-			Expect(children.alive()).To(BeEmpty())
-			expectClosed(shared.eventsOf(turn), reason.Cancelled)
-			Expect(shared.run(session, script())).To(have.Succeeded())
-		})
-
-		It("when it is deleted by force, and the next Turn waits for that", func() {
-			session, turn := busy(shared)
-			shared.kubectl("patch", "turn", turn.Name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
-			shared.kubectl("delete", "turn", turn.Name)
-			Expect(shared.run(session, script())).To(have.Succeeded())
-			Expect(children.alive()).To(BeEmpty())
-		})
-
-		It("when the server shuts down in order, and a waiting Turn runs at the next start", func() {
-			c := up(newHost(), modelFlags()...)
-			session, turn := busy(c)
-			queued := c.send(session, script())
-			Expect(c.Signal(syscall.SIGINT)).To(Succeed())
-			Expect(children.alive()).To(BeEmpty())
-			Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
-
-			c = up(c.Host)
-			Expect(c.finished(turn.Name)).To(have.Ended(v1alpha1.TurnFailed, reason.Interrupted, "was stopped"))
-			Expect(c.finished(queued.Name)).To(have.Succeeded())
-		})
-
-		It("when a second signal stops the server at once", func() {
-			c := up(newHost(), append(modelFlags(), "--cleanup-timeout=1h")...)
-			busy(c)
-			release := pin(children.alive()[0])
-			Expect(c.Process.Signal(syscall.SIGTERM)).To(Succeed())
-			Eventually(c.Output).Should(ContainSubstring("Stopping"))
-			Expect(c.Signal(syscall.SIGTERM)).To(MatchError("exit status 130"))
-			release()
-			Eventually(children.alive).Should(BeEmpty())
-		})
-
+		}
+		succeeds(shared.Command("cancel", "turn/"+turn.Name))
+		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
 	})
+
+	It("at its timeout", func() {
+		session := shared.newSession()
+		turn := rig.NewTurn(session, e.prompt)
+		turn.Spec.Timeout = &metav1.Duration{Duration: 8 * time.Second}
+		Expect(shared.Create(ctx, turn)).To(Succeed())
+		Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
+		e.expectEnded(shared, session, turn, v1alpha1.TurnTimedOut, reason.TimedOut)
+	})
+
+	It("when its Session is stopped", func() {
+		session, turn := e.busy(shared)
+		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":true}}`)
+		Expect(shared.finished(turn.Name)).To(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled, "stopped"))
+		Expect(e.children.alive()).To(BeEmpty())
+		Expect(session.Status.WorkDir).To(BeADirectory())
+	})
+
+	It("when it is deleted", func() {
+		session, turn := e.busy(shared)
+		shared.kubectl("delete", "turn", turn.Name)
+		Expect(e.children.alive()).To(BeEmpty())
+		expectClosed(shared.eventsOf(turn), reason.Cancelled)
+		Expect(shared.run(session, script())).To(have.Succeeded())
+	})
+
+	It("when it is deleted by force, and the next Turn waits for that", func() {
+		session, turn := e.busy(shared)
+		shared.kubectl("patch", "turn", turn.Name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+		shared.kubectl("delete", "turn", turn.Name)
+		Expect(shared.run(session, script())).To(have.Succeeded())
+		Expect(e.children.alive()).To(BeEmpty())
+	})
+
+	It("when the server shuts down in order, and a waiting Turn runs at the next start", func() {
+		c := up(newHost(), modelFlags()...)
+		session, turn := e.busy(c)
+		queued := c.send(session, script())
+		Expect(c.Signal(syscall.SIGINT)).To(Succeed())
+		Expect(e.children.alive()).To(BeEmpty())
+		Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
+
+		c = up(c.Host)
+		Expect(c.finished(turn.Name)).To(have.Ended(v1alpha1.TurnFailed, reason.Interrupted, "was stopped"))
+		Expect(c.finished(queued.Name)).To(have.Succeeded())
+	})
+
+	It("when a second signal stops the server at once", func() {
+		c := up(newHost(), append(modelFlags(), "--cleanup-timeout=1h")...)
+		e.busy(c)
+		release := pin(e.children.alive()[0])
+		Expect(c.Process.Signal(syscall.SIGTERM)).To(Succeed())
+		Eventually(c.Output).Should(ContainSubstring("Stopping"))
+		Expect(c.Signal(syscall.SIGTERM)).To(MatchError("exit status 130"))
+		release()
+		Eventually(e.children.alive).Should(BeEmpty())
+	})
+})
+
+var _ = Describe("the end of a Turn with Pi leaves no process", func() {
+	e := newEnding()
 
 	It("when the server is killed, and a restart does not wait for the dead lease", func() {
 		c := up(newHost(), modelFlags()...)
-		session, turn := busy(c)
+		session, turn := e.busy(c)
 		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
-		Eventually(children.alive).Should(BeEmpty())
+		Eventually(e.children.alive).Should(BeEmpty())
 
 		lease := filepath.Join(c.DataDir(), "pi-sessions", session.ID()+".jsonl.lease")
 		rewrite(lease, `"expiresAt":"\d{4}`, `"expiresAt":"2999`)
 		rewrite(lease, `"host":"`, `"host":"before-a-change-of-network-`)
 		c = up(c.Host)
-		expectEnded(c, session, c.finished(turn.Name), v1alpha1.TurnFailed, reason.Interrupted)
+		e.expectEnded(c, session, c.finished(turn.Name), v1alpha1.TurnFailed, reason.Interrupted)
 		Eventually(c.current(session)).Should(have.Condition(v1alpha1.ConditionContinuity, "True", reason.LeaseRecovered))
-		Expect(model.Requests(prompt)).To(HaveLen(2))
+		Expect(model.Requests(e.prompt)).To(HaveLen(2))
 	})
 })
 

@@ -43,7 +43,7 @@ func expectMainJob(installed string) {
 	Expect(succeeds(c.Command("run", "--engine", "builtin", does("true")))).To(Equal("Done.\n"))
 }
 
-var _ = Describe("outside the checkout, piloop does its job", func() {
+var _ = Describe("outside the checkout, piloop does its job", Label("release"), func() {
 	It("after go install", func() {
 		// git may reach nothing but the local repository.
 		bin := install(`export GIT_CONFIG_GLOBAL=$TARGET/gitconfig GOPRIVATE=github.com/piloop GOBIN=$TARGET
@@ -56,7 +56,7 @@ var _ = Describe("outside the checkout, piloop does its job", func() {
 		expectMainJob(filepath.Join(bin, "piloop"))
 	})
 
-	It("from a release archive", Label("release"), func() {
+	It("from a release archive", func() {
 		unpacked := install(`make release ARCHS=$(go env GOHOSTARCH)
 			cd dist
 			sha256sum --check SHA256SUMS

@@ -28,8 +28,13 @@ import (
 func TestE2E(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(time.Minute)
+	SetDefaultEventuallyPollingInterval(pollInterval)
+	SetDefaultConsistentlyPollingInterval(pollInterval)
 	RunSpecs(t, "e2e")
 }
+
+// pollInterval leaves the processor to what is awaited: most polls are requests to an API server.
+const pollInterval = 50 * time.Millisecond
 
 const dummyKey = "sk-dummy-0123456789"
 
@@ -51,7 +56,7 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	built := filepath.Join(GinkgoT().TempDir(), "piloop")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	output, err := exec.CommandContext(ctx, "go", "build", fmt.Sprint("-race=", race), "-o", built, "../../cmd/piloop").CombinedOutput()
+	output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", fmt.Sprint("-race=", race), "-o", built, "../../cmd/piloop").CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(output))
 	return []byte(built)
 }, func(built []byte) {
@@ -61,7 +66,6 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	shared.apply(sharedSettings)
 	sharedBuiltin = up(newHost(modelVariables()...))
 	sharedBuiltin.apply(sharedSettings + "  loopEngine: {provider: builtin}\n")
-	prepareSharedCluster()
 })
 
 func modelVariables() []string { return []string{"MODEL_URL=" + model.URL(), "MODEL_KEY=" + dummyKey} }

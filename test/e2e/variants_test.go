@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"sync"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
@@ -10,19 +8,12 @@ import (
 	"github.com/piloop/piloop/test/rig"
 )
 
-// sharedCluster is started by the first spec that needs it.
-var sharedCluster func() *cluster
-
-func prepareSharedCluster() {
-	dir, stop := tempDir(), func() {}
-	DeferCleanup(func() { stop() })
-	sharedCluster = sync.OnceValue(func() *cluster { return startCluster(dir, 3, func(cleanUp func()) { stop = cleanUp }) })
-}
-
-func startCluster(dir string, nodes int, later func(func())) *cluster {
+// newCluster starts a real cluster, which lasts as long as the spec or its ordered container.
+func newCluster(nodes int) *cluster {
+	dir := tempDir()
 	started, err := rig.StartCluster(binary, dir, nodes, modelVariables()...)
 	Expect(err).NotTo(HaveOccurred())
-	later(func() {
+	DeferCleanup(func() {
 		started.Close()
 		expectCalm(dir)
 	})
@@ -35,13 +26,8 @@ func startCluster(dir string, nodes int, later func(func())) *cluster {
 	return c
 }
 
-// newCluster is for specs that stop its parts.
-func newCluster(nodes int) *cluster {
-	return startCluster(tempDir(), nodes, func(cleanUp func()) { DeferCleanup(cleanUp) })
-}
-
 // everywhere runs the specs with each engine on the embedded server, and with Pi in a real cluster of three nodes.
-func everywhere(subject string, specs func(), labels ...string) bool { //nolint:unparam // As with Describe, the result lets it be called at the top of a file.
+func everywhere(subject string, specs func(), labels ...string) bool {
 	return onEachEngine(subject, specs, labels...) && inCluster(subject, specs)
 }
 
@@ -74,14 +60,22 @@ func withPi(text string, body func()) {
 	}
 }
 
-// inCluster makes the real cluster the shared one, for these specs.
+var clusterSpecs []func()
+
+// inCluster makes a real cluster the shared one, for these specs. It is for the top of a file.
 func inCluster(subject string, specs func()) bool {
-	return Describe(subject+", in a cluster,", Label("cluster"), func() {
-		BeforeEach(func() {
-			embedded := shared
-			DeferCleanup(func() { shared = embedded })
-			shared = sharedCluster()
-		})
-		specs()
-	})
+	clusterSpecs = append(clusterSpecs, func() { Describe(subject, specs) })
+	return true
 }
+
+// One process runs them all, since a cluster is costly even at rest. It begins first, so as not to end last.
+var _ = Describe("in a cluster,", Ordered, ContinueOnFailure, SpecPriority(1), Label("cluster"), func() {
+	BeforeAll(func() {
+		embedded := shared
+		DeferCleanup(func() { shared = embedded })
+		shared = newCluster(3)
+	})
+	for _, define := range clusterSpecs {
+		define()
+	}
+})
