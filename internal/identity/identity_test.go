@@ -22,20 +22,21 @@ var _ = Describe("the other end", func() {
 	verdict := func(sources ...identity.Source) error {
 		return own.Mutual(sources...).VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{other.Leaf}})
 	}
-	current := func() ([]*x509.Certificate, error) { return []*x509.Certificate{own.Leaf, other.Leaf}, nil }
-	behind := func() ([]*x509.Certificate, error) { return []*x509.Certificate{own.Leaf}, nil }
+	knowing := func(known identity.Identity) identity.Source {
+		return func() ([]*x509.Certificate, error) { return []*x509.Certificate{known.Leaf}, nil }
+	}
 	down := func() ([]*x509.Certificate, error) { return nil, errors.New("no answer") }
 
 	It("is trusted though an earlier source is behind, or down", func() {
-		Expect(verdict(behind, current)).To(Succeed())
-		Expect(verdict(down, current)).To(Succeed())
+		Expect(verdict(knowing(own), knowing(other))).To(Succeed())
+		Expect(verdict(down, knowing(other))).To(Succeed())
 	})
 
 	It("waits for no source after the one that knows it", func() {
-		Expect(verdict(current, func() ([]*x509.Certificate, error) { panic("asked") })).To(Succeed())
+		Expect(verdict(knowing(other), func() ([]*x509.Certificate, error) { panic("asked") })).To(Succeed())
 	})
 
 	It("is refused if no source knows it", func() {
-		Expect(verdict(behind, down)).To(MatchError(And(ContainSubstring("published certificate"), ContainSubstring("no answer"))))
+		Expect(verdict(knowing(own), down)).To(MatchError(And(ContainSubstring("published certificate"), ContainSubstring("no answer"))))
 	})
 })

@@ -27,7 +27,7 @@ func newCluster(nodes int) *cluster {
 }
 
 // everywhere runs the specs with each engine on the embedded server, and with Pi in a real cluster of three nodes.
-func everywhere(subject string, specs func(), labels ...string) bool {
+func everywhere(subject string, specs func(), labels ...string) bool { //nolint:unparam // As with Describe, the result lets it be called at the top of a file.
 	return onEachEngine(subject, specs, labels...) && inCluster(subject, specs)
 }
 
