@@ -25,7 +25,7 @@ demo: build pi ## Watch real Pi fix a failing test, with a scripted model.
 	@go run ./test/demo
 
 test: pi kubernetes promtool chromium ## Run the tests of PACKAGES, and the specs of test/e2e that LABELS picks.
-	$(if $(PACKAGES),go test -count=1 -timeout 20m $(RACE) $(PACKAGES))
+	$(if $(PACKAGES),go test -p 4 -count=1 -timeout 20m $(RACE) $(PACKAGES))
 	go tool ginkgo --procs=4 --timeout=30m $(RACE) --label-filter='$(LABELS)' ./test/e2e
 
 race: ## The same under the race detector, the binary included.

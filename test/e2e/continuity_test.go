@@ -216,4 +216,4 @@ var _ = everywhere("a fork", func() {
 		Expect(shared.finished(turn.Name)).To(have.Succeeded())
 		Expect(model.Requests(turn.Spec.Prompt)[0].Body).To(ContainSubstring(prompt))
 	})
-}, "concurrent")
+})

@@ -282,4 +282,4 @@ var _ = onEachEngine("a process that will not end", func() {
 		Eventually(c.current(turn)).Should(And(cleared, HaveField("Finalizers", BeEmpty())))
 		Eventually(c.current(session)).Should(And(cleared, have.Ready()))
 	})
-}, "concurrent")
+})

@@ -183,7 +183,7 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, Label("cluster
 	})
 })
 
-var _ = Describe("a running Turn", Ordered, ContinueOnFailure, Label("cluster", "concurrent"), func() {
+var _ = Describe("a running Turn", Ordered, ContinueOnFailure, Label("cluster"), func() {
 	var c *cluster
 	BeforeAll(func() { c = newCluster(1) })
 

@@ -99,7 +99,7 @@ func script(replies ...scripted.Reply) string { return model.On(unique("prompt")
 func newHost(variables ...string) *rig.Host { return hostAt(tempDir(), variables...) }
 
 func hostAt(home string, variables ...string) *rig.Host {
-	host := rig.NewHost(binary, home, variables...)
+	host := rig.NewHost(binary, home, append(variables, rig.RareCollections)...)
 	DeferCleanup(func() {
 		Expect(host.Command("down", "--data-dir", host.DataDir()).Run()).To(Succeed())
 		expectCalm(host.Home, filepath.Join(host.DataDir(), "server.log"))

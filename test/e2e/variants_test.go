@@ -11,7 +11,7 @@ import (
 // newCluster starts a real cluster, which lasts as long as the spec or its ordered container.
 func newCluster(nodes int) *cluster {
 	dir := tempDir()
-	started, err := rig.StartCluster(binary, dir, nodes, modelVariables()...)
+	started, err := rig.StartCluster(binary, dir, nodes, append(modelVariables(), rig.RareCollections)...)
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(func() {
 		started.Close()

@@ -64,7 +64,7 @@ func (p *ControlPlane) file(name string) string { return filepath.Join(p.dir, na
 
 func (p *ControlPlane) command(program string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(context.Background(), filepath.Join(KubernetesDir(), program), args...)
-	command.Env = Environ(p.dir, "GOGC=400") // Memory is cheaper here than time.
+	command.Env = Environ(p.dir, RareCollections)
 	return command
 }
 
