@@ -58,7 +58,8 @@ func (r *nodeSessionReconciler) setup(mgr ctrl.Manager) error {
 // conditionsChanged passes over the writes that lead up to a Turn's start. They change nothing in its
 // Session, and a reconcile would compete with the next.
 var conditionsChanged = predicate.Funcs{
-	CreateFunc: func(event.CreateEvent) bool { return false },
+	// A node in a cluster first sees a Turn when that is bound, perhaps after a wait.
+	CreateFunc: func(e event.CreateEvent) bool { return len(e.Object.(*v1alpha1.Turn).Status.Conditions) > 0 },
 	UpdateFunc: func(e event.UpdateEvent) bool {
 		return !equality.Semantic.DeepEqual(e.ObjectOld.(*v1alpha1.Turn).Status.Conditions, e.ObjectNew.(*v1alpha1.Turn).Status.Conditions)
 	},
