@@ -20,7 +20,7 @@ rules:
   # For its Node's labels, and to see it cordoned.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   # To know the controller by its certificate.
-  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1alpha1.subresources.piloop.dev], verbs: [list, watch]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], resourceNames: [v1alpha1.subresources.piloop.dev], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -121,6 +121,8 @@ var _ = inCluster("access", func() {
 		for _, question := range []string{"list secrets -n default", "get secrets -n kube-system", "create agents", "delete sessions", "patch apiservices", "get sessions --subresource=log"} {
 			Expect(fails(own.Host.Kubectl(strings.Fields("auth can-i "+question)...))).To(HavePrefix("no"), question)
 		}
+		// It asks for a new controller's certificate only when its cache is behind.
+		succeeds(own.Host.Kubectl("get", "apiservice", aggregation.APIService().GetName()))
 		Expect(shared.output(mine, attempts(map[string]string{"read the node's token": "cat " + own.Host.Kubeconfig()}))).To(Equal("tried\n"))
 	})
 

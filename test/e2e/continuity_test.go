@@ -108,7 +108,8 @@ var _ = Describe("a conversation", func() {
 	})
 
 	DescribeTable("ends its Turn with storage_failed when a write fails, and stays whole", func(limit uint64) {
-		c, hold := up(newHost(), modelFlags()...), make(chan struct{})
+		// A standby that starts while files are limited would inherit the limit, and keep it.
+		c, hold := up(newHost(), append(modelFlags(), "--standby=0")...), make(chan struct{})
 		session, first := c.newSession(), script()
 		Expect(c.run(session, first)).To(have.Succeeded())
 		prompt := script(scripted.Reply{Thinking: strings.Repeat("x", 9<<20), Chunks: []string{"Too long."}, Hold: hold})
