@@ -69,7 +69,8 @@ func (r *Runner) findServers(servers []engine.MCPServer) error {
 func (r *Runner) work(ctx context.Context, run *run) error {
 	children := r.delegate(ctx, run)
 	defer children.end()
-	revoke, err := r.Relay.Open(run.token, run.Turn.Model, run.recorder.secrets, run.recorder.meter.admit, children.handler())
+	admit := func(request context.Context) error { return cmp.Or(run.recorder.meter.admit(request), context.Cause(ctx)) }
+	revoke, err := r.Relay.Open(run.token, run.Turn.Model, run.recorder.secrets, admit, children.handler())
 	if err != nil {
 		return err
 	}

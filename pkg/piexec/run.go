@@ -34,7 +34,8 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 	held.prompted = true
 	held.child.Send([]byte(turn.Prompt))
 
-	translator, stderr := &translator{sink: sink, expectedID: state.HeaderID}, redact.NewTail(maxStderrBytes, append([]string{turn.Model.APIKey}, turn.Secrets...)...)
+	translator := &translator{sink: sink, expectedID: state.HeaderID, stopped: ctx.Done()}
+	stderr := redact.NewTail(maxStderrBytes, append([]string{turn.Model.APIKey}, turn.Secrets...)...)
 	failure := follow(ctx, held.child, translator, stderr, turn)
 	if cause := refusalOfPi(translator.identity, state, stderr.String()); cause != "" {
 		return e.refuseForPi(turn.Session, state, cause)

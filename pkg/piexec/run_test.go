@@ -187,6 +187,20 @@ var _ = Describe("Run, with a Pi that misbehaves", func() {
 		Expect(ctx.Err()).NotTo(HaveOccurred())
 	}, SpecTimeout(time.Minute))
 
+	It("counts no request that Pi begins after it was told to stop", func(ctx context.Context) {
+		b := newBench(`late() { echo '` + startLine + `'; echo '` + assistantLine("error") + `'; echo '` + settledLine + `'; exit; }
+			trap late TERM; echo '` + headerLine + `'; touch ready; while :; do sleep 1; done`)
+		ctx, cancel := context.WithCancel(ctx)
+		go func() {
+			defer GinkgoRecover()
+			defer cancel()
+			Eventually(filepath.Join(b.turn.WorkDir, "ready")).WithTimeout(time.Minute).Should(BeAnExistingFile())
+		}()
+		all, err := b.run(ctx, "Hello.")
+		Expect(err).To(MatchError(context.Canceled))
+		Expect(all).To(BeEmpty())
+	})
+
 	It("stops Pi at a malformed message", func(ctx context.Context) {
 		_, err := newBench(`echo '`+headerLine+`'; echo '{"type":"message_end"}'; exec sleep 600`).run(ctx, "Hello.")
 		Expect(err).To(failWith(reason.ProtocolError, "no role"))

@@ -42,6 +42,8 @@ type translator struct {
 	sink engine.Sink
 	// expectedID is the conversation that Pi was told to resume.
 	expectedID string
+	// stopped is closed once the Turn has been told to end. The relay passes no request after that.
+	stopped <-chan struct{}
 
 	identity *header
 	// requestID is the span of the model request in flight.
@@ -126,17 +128,33 @@ func (t *translator) header(text []byte) ([]events.Event, error) {
 // requestStart opens a span at turn_start, since message_start comes only with the first bytes of
 // the answer.
 func (t *translator) requestStart([]byte) ([]events.Event, error) {
-	if t.requestID != "" {
+	if t.stopping() { // Pi may see its tool end, and go on, before it sees its own signal.
 		return nil, nil
+	}
+	return t.openSpan(), nil
+}
+
+func (t *translator) stopping() bool {
+	select {
+	case <-t.stopped:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t *translator) openSpan() []events.Event {
+	if t.requestID != "" {
+		return nil
 	}
 	start := events.New(events.ModelRequestStart)
 	t.requestID = start.ID
-	return []events.Event{start}, nil
+	return []events.Event{start}
 }
 
 // request returns the events of one model request, with a span around them.
 func (t *translator) request(spent usage, failed bool, within ...events.Event) []events.Event {
-	start, _ := t.requestStart(nil)
+	start := t.openSpan()
 	end := events.NewRequestEnd(t.requestID, events.Usage(spent), failed)
 	t.requestID = ""
 	return append(append(start, within...), end)
@@ -195,6 +213,10 @@ func decodeMessage[M any](text []byte, translate func(*M) ([]events.Event, error
 func (t *translator) assistant(message *assistantMessage) ([]events.Event, error) {
 	if err := message.validate(); err != nil {
 		return nil, err
+	}
+	if message.failed() && t.stopping() && t.requestID == "" {
+		t.aborted = true // The request has not reached the model.
+		return nil, nil
 	}
 	draft := t.draft
 	t.last, t.draft = message, engine.Draft{}
@@ -294,6 +316,6 @@ func (t *translator) settle(text []byte) ([]events.Event, error) {
 		Aborted bool `json:"aborted"`
 	}
 	err := json.Unmarshal(text, &event)
-	t.settled, t.aborted = err == nil, event.Aborted
+	t.settled, t.aborted = err == nil, t.aborted || event.Aborted
 	return nil, err
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"database/sql"
 	"flag"
 	"os"
 	"path/filepath"
@@ -36,6 +37,16 @@ func hostOfStored() *rig.Host {
 	Expect([]error{os.RemoveAll(storedHome), os.Mkdir(storedHome, 0o700)}).To(HaveEach(Succeed()))
 	DeferCleanup(os.RemoveAll, storedHome)
 	return hostAt(storedHome, modelVariables()...)
+}
+
+// extendStartTimeouts gives the waiting Turns of an unpacked archive a century to start, since the
+// archive is older than their startTimeout.
+func extendStartTimeouts(host *rig.Host) {
+	db, err := sql.Open("sqlite3", filepath.Join(host.DataDir(), "state.db"))
+	Expect(err).NotTo(HaveOccurred())
+	defer db.Close()
+	Expect(db.Exec(`UPDATE kine SET value = CAST(replace(value, '"startTimeout":"24h"', '"startTimeout":"876000h"') AS BLOB)
+		WHERE name LIKE '/registry/piloop.dev/turns/%-waiting'`)).Error().NotTo(HaveOccurred())
 }
 
 // store writes the archive. Pi notes its own path in a conversation, so it runs from a copy.
@@ -78,6 +89,7 @@ var _ = Describe("a stored data directory", func() {
 	DescribeTable("opens whole, and its conversations go on", func(archive string) {
 		host := hostOfStored()
 		succeeds(shellOn(host, "tar -xzf "+filepath.Join(dir, archive)+" --no-same-owner"))
+		extendStartTimeouts(host)
 		before := len(model.AllRequests())
 		c := up(host)
 		for name, view := range storedViews {
