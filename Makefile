@@ -3,6 +3,9 @@ PI := $(TOOLS)/pi/bin/pi
 CONTROLLER_GEN := $(TOOLS)/bin/controller-gen
 GOLANGCI_LINT := $(TOOLS)/bin/golangci-lint
 TSC := $(TOOLS)/typecheck/node_modules/.bin/tsc
+LLAMA := $(TOOLS)/bin/llama-server
+MCP_SERVERS := $(TOOLS)/mcp/node_modules/.bin/mcp-server-everything
+CATALOGUE := PATH=$(TOOLS)/pi/bin:$$PATH node hack/catalogue.mjs
 PROMTOOL := $(TOOLS)/bin/promtool
 FUZZTIME ?= 30s
 KILLS ?= 200
@@ -11,9 +14,9 @@ LABELS ?= !release
 ARCHS ?= amd64 arm64
 PACKAGES ?= $(shell go list ./... | grep -v /test/e2e)
 # The packages that differ between systems. The rest needs cgo, and so a compiler for that system.
-PORTABLE := ./internal/proctable ./internal/proctree ./internal/supervisor ./internal/shellhost ./internal/builtin/... ./internal/confine ./internal/disk ./internal/workspace ./internal/local ./pkg/piexec
+PORTABLE := ./internal/proctable ./internal/proctree ./internal/supervisor ./internal/shellhost ./internal/builtin/... ./internal/mcpclient ./internal/confine ./internal/disk ./internal/workspace ./internal/local ./pkg/piexec
 
-.PHONY: build release demo test test-release race chaos bench soak fuzz lint generate check-generated pi kubernetes promtool chromium
+.PHONY: build release demo test test-release race chaos bench soak fuzz lint generate check-generated pi kubernetes promtool chromium llama mcp-servers
 
 build: ## Build bin/piloop.
 	go build -o bin/piloop ./cmd/piloop
@@ -24,7 +27,7 @@ release: ## Write Linux archives for ARCHS to dist/.
 demo: build pi ## Watch real Pi fix a failing test, with a scripted model.
 	@go run ./test/demo
 
-test: pi kubernetes promtool chromium ## Run the tests of PACKAGES, and the specs of test/e2e that LABELS picks.
+test: pi kubernetes promtool chromium llama mcp-servers ## Run the tests of PACKAGES, and the specs of test/e2e that LABELS picks.
 	$(if $(PACKAGES),go test -p 4 -count=1 -timeout 20m $(RACE) $(PACKAGES))
 	go tool ginkgo --procs=4 --timeout=30m $(RACE) --label-filter='$(LABELS)' ./test/e2e
 
@@ -56,14 +59,16 @@ lint: $(GOLANGCI_LINT) $(TSC) pi ## Type-check, vet and lint all code.
 	$(TSC) --project hack/typecheck
 	for system in darwin windows; do GOOS=$$system CGO_ENABLED=0 go vet $(PORTABLE) || exit; done
 
-generate: $(CONTROLLER_GEN) ## Write the CRDs and the deep copies.
+generate: $(CONTROLLER_GEN) pi ## Write the CRDs, the deep copies and the model catalogue.
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=config/crd
+	$(CATALOGUE) >internal/models/catalogue.json
 
-check-generated: $(CONTROLLER_GEN) ## Fail if a generated file or go.mod is out of date.
+check-generated: $(CONTROLLER_GEN) pi ## Fail if a generated file or go.mod is out of date.
 	rm -rf $(TOOLS)/generated
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=$(TOOLS)/generated/crd output:object:dir=$(TOOLS)/generated
 	diff -u -x embed.go -x kustomization.yaml config/crd $(TOOLS)/generated/crd
 	diff -u api/v1alpha1/zz_generated.deepcopy.go $(TOOLS)/generated/zz_generated.deepcopy.go
+	$(CATALOGUE) | diff -u internal/models/catalogue.json -
 	go mod tidy -diff
 
 pi: $(PI) ## Install the pinned Pi in .tools/pi/bin.
@@ -75,6 +80,18 @@ promtool: $(PROMTOOL) ## Put promtool in .tools/bin.
 
 chromium: ## Put a link to Chromium in .tools/bin.
 	@hack/install-chromium.sh
+
+llama: $(LLAMA) ## Put a link to llama-server in .tools/bin.
+
+mcp-servers: $(MCP_SERVERS) ## Install two real MCP servers in .tools/mcp.
+
+$(LLAMA):
+	@hack/install-llama.sh
+
+$(MCP_SERVERS): hack/mcp/package-lock.json
+	mkdir -p $(TOOLS)/mcp && cp hack/mcp/package*.json $(TOOLS)/mcp
+	npm ci --loglevel=error --no-audit --no-fund --ignore-scripts --prefix $(TOOLS)/mcp
+	@touch $@
 
 $(PROMTOOL):
 	@hack/install-promtool.sh

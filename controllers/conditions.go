@@ -83,7 +83,7 @@ func (c conditions) setContinuity(continuity engine.Continuity) {
 func usageOf(totals events.Totals) *v1alpha1.Usage {
 	usage := &v1alpha1.Usage{
 		Requests: totals.Requests, InputTokens: totals.InputTokens, OutputTokens: totals.OutputTokens,
-		CacheReadTokens: totals.CacheReadTokens, CacheWriteTokens: totals.CacheWriteTokens,
+		CacheReadTokens: totals.CacheReadTokens, CacheWriteTokens: totals.CacheWriteTokens, Estimated: totals.Estimated,
 	}
 	if totals.Priced {
 		usage.CostUSD = plan.USD(totals.CostUSD)

@@ -25,14 +25,15 @@ func (r *nodeAgentReconciler) checkEngines(ctx context.Context) (checks []v1alph
 	return checks
 }
 
-func (r *nodeAgentReconciler) checkModels(ctx context.Context, settings *v1alpha1.Settings) (checks []v1alpha1.Check, revision string, err error) {
+func (r *nodeAgentReconciler) checkModels(ctx context.Context, settings *v1alpha1.Settings) (checks []v1alpha1.ModelCheck, revision string, err error) {
 	if settings == nil {
 		return nil, "", nil
 	}
 	sources, failure := kube.Sources(ctx, r.live, r.node.Getenv)
-	for _, model := range settings.Spec.Models {
-		_, problem := plan.Model(model, sources)
-		checks = append(checks, newCheck(model.Name, "", problem))
+	sources.Told = r.node.Endpoints.Known
+	for _, declared := range settings.Spec.Models {
+		model, problem := plan.ResolveModel(declared, sources)
+		checks = append(checks, v1alpha1.ModelCheck{Check: newCheck(declared.Name, "", problem), Values: model.Values()})
 	}
 	return checks, revisionOf(settings), failure()
 }

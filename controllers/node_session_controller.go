@@ -67,7 +67,7 @@ var conditionsChanged = predicate.Funcs{
 
 func checksChanged(e event.UpdateEvent) bool {
 	before, after := e.ObjectOld.(*v1alpha1.NodeAgent).Status, e.ObjectNew.(*v1alpha1.NodeAgent).Status
-	return !slices.Equal(before.Engines, after.Engines) || !slices.Equal(before.Models, after.Models)
+	return !slices.Equal(before.Engines, after.Engines) || !equality.Semantic.DeepEqual(before.Models, after.Models)
 }
 
 func (n Node) holds(session *v1alpha1.Session) bool { return session.Status.NodeName == n.Name }

@@ -107,6 +107,7 @@ func (r *nodeTurnReconciler) hold(ctx context.Context, turn *v1alpha1.Turn, sess
 // plan returns how the Session's next Turn runs, once the Session has all that it needs for one.
 func (r *nodeTurnReconciler) plan(ctx context.Context, session *v1alpha1.Session) (plan.Plan, *engine.Error, error) {
 	inputs, failure := r.planInputs(ctx, r.live, r.node, session)
+	inputs.Told = r.node.Endpoints.ForTurn
 	planned, problem := plan.Turn(inputs)
 	if r.node.Provisional && r.node.lacksSomething(ctx, inputs) {
 		problem = errProvisional

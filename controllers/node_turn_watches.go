@@ -47,6 +47,9 @@ func (r *nodeTurnReconciler) setup(mgr ctrl.Manager) error {
 		WatchesRawSource(r.node.changes(func(ctx context.Context, change runner.Change) []reconcile.Request {
 			return append(r.turnAfter(ctx, change.Session, 0), reconcile.Request{NamespacedName: change.Turn})
 		})).
+		WatchesRawSource(r.node.answers(func(ctx context.Context) []reconcile.Request {
+			return r.firstTurns(ctx, r.sessionRequests(ctx, r.node.holds))
+		})).
 		WithOptions(options()).
 		Complete(r)
 }

@@ -40,6 +40,7 @@ func (r *nodeAgentReconciler) setup(mgr ctrl.Manager) error {
 	watches := ctrl.NewControllerManagedBy(mgr).Named("nodeagent").
 		Watches(&v1alpha1.NodeAgent{}, always).
 		Watches(&v1alpha1.Settings{}, always).
+		WatchesRawSource(r.node.answers(func(context.Context) []reconcile.Request { return []reconcile.Request{self} })).
 		WatchesRawSource(source.Func(func(_ context.Context, queue queue) error {
 			context.AfterFunc(r.node.Runner.Draining(), func() { queue.Add(self) })
 			queue.Add(self)
@@ -85,7 +86,7 @@ func (r *nodeAgentReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	}
 
 	result := ctrl.Result{RequeueAfter: recheckInterval}
-	if slices.ContainsFunc(status.Models, func(check v1alpha1.Check) bool { return check.Reason == reason.SecretNotFound }) {
+	if slices.ContainsFunc(status.Models, func(check v1alpha1.ModelCheck) bool { return check.Reason == reason.SecretNotFound }) {
 		result.RequeueAfter = pollInterval
 	}
 	return resultOf(result, r.saveStatus(ctx, before, agent))

@@ -40,19 +40,34 @@ func (r *settingsReconciler) Reconcile(ctx context.Context, req ctrl.Request) (c
 		return ctrl.Result{}, err
 	}
 
+	heard := slices.DeleteFunc(nodes.Items, func(node v1alpha1.NodeAgent) bool { return node.Silent() })
+	slices.SortFunc(heard, func(a, b v1alpha1.NodeAgent) int { return cmp.Compare(a.Name, b.Name) })
+
 	before := settings.DeepCopy()
-	settings.Status.DefaultModel = settings.Spec.Model("").Name
+	settings.Status.DefaultModel, settings.Status.Models = settings.Spec.Model("").Name, valuesInForce(settings, heard)
 	observe(&settings.Status.Observation, settings.Generation).
-		setReady(testSettings(settings, nodes.Items), "Every node can run the engine and resolve every model.")
+		setReady(testSettings(settings, heard), "Every node can run the engine and resolve every model.")
 	return resultOf(ctrl.Result{}, r.saveStatus(ctx, before, settings))
 }
 
-// testSettings names every failed check of every node that is heard from, under the reason of the first.
+// valuesInForce takes each model's from the first node that has resolved it in these Settings.
+func valuesInForce(settings *v1alpha1.Settings, nodes []v1alpha1.NodeAgent) (all []v1alpha1.ModelStatus) {
+	for _, node := range nodes {
+		for _, check := range node.Status.Models {
+			taken := slices.ContainsFunc(all, func(model v1alpha1.ModelStatus) bool { return model.Name == check.Name })
+			if !taken && check.Values != nil && node.Status.CheckedSettings == revisionOf(settings) {
+				all = append(all, v1alpha1.ModelStatus{Name: check.Name, Values: check.Values})
+			}
+		}
+	}
+	return all
+}
+
+// testSettings names every failed check of every node, under the reason of the first.
 func testSettings(settings *v1alpha1.Settings, nodes []v1alpha1.NodeAgent) *engine.Error {
-	if nodes = slices.DeleteFunc(nodes, func(node v1alpha1.NodeAgent) bool { return node.Silent() }); len(nodes) == 0 {
+	if len(nodes) == 0 {
 		return errNoNode
 	}
-	slices.SortFunc(nodes, func(a, b v1alpha1.NodeAgent) int { return cmp.Compare(a.Name, b.Name) })
 
 	var code string
 	var findings []string
@@ -62,7 +77,10 @@ func testSettings(settings *v1alpha1.Settings, nodes []v1alpha1.NodeAgent) *engi
 			unchecked = engine.Errorf(reason.WaitingForNode, "Node %s has yet to check these Settings.", node.Name)
 			continue
 		}
-		checks := append([]v1alpha1.Check{engineCheck(&node, settings.Spec.LoopEngine.Provider)}, node.Status.Models...)
+		checks := []v1alpha1.Check{engineCheck(&node, settings.Spec.LoopEngine.Provider)}
+		for _, model := range node.Status.Models {
+			checks = append(checks, model.Check)
+		}
 		if ready := node.Status.Condition(v1alpha1.ConditionReady); ready.Reason == reason.ConfinementUnavailable {
 			checks = append(checks, v1alpha1.Check{Reason: ready.Reason, Message: ready.Message})
 		}

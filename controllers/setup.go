@@ -20,6 +20,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/internal/heartbeat"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/runner"
 )
 
@@ -117,6 +118,8 @@ type Node struct {
 	Version string
 	Runner  *runner.Runner
 	Getenv  func(name string) string
+	// Endpoints knows what the endpoints of models have told.
+	Endpoints *models.Endpoints
 	// Provisional says that the node agent was started only to look at something, perhaps from a shell
 	// without the keys or Pi. A Turn that would fail for lack of those waits for a better start.
 	Provisional bool
@@ -152,6 +155,18 @@ func (n Node) changes(concerned func(context.Context, runner.Change) []reconcile
 				if request.Name != "" {
 					queue.AddAfter(request, change.Within)
 				}
+			}
+		})
+		return nil
+	})
+}
+
+// answers wakes a reconciler when the endpoint of a model has answered.
+func (n Node) answers(concerned func(context.Context) []reconcile.Request) source.Source {
+	return source.Func(func(ctx context.Context, queue queue) error {
+		n.Endpoints.OnAnswer(func() {
+			for _, request := range concerned(ctx) {
+				queue.Add(request)
 			}
 		})
 		return nil

@@ -76,6 +76,8 @@ func project(turn *v1alpha1.Turn, record *events.Turn) {
 		markFinished(turn, record.Reason, record.Message, record.FinishedAt)
 	case record.Asks != nil:
 		markAsking(turn, record.Asks)
+	case record.RateLimit != "":
+		markUnfinished(turn, v1alpha1.TurnRunning, reason.RateLimited, record.RateLimit)
 	default:
 		markUnfinished(turn, v1alpha1.TurnRunning, reason.Running, "The agent is at work. Follow it with: piloop logs -f turn/"+turn.Name)
 	}

@@ -35,7 +35,7 @@ type AgentSpec struct {
 	Description string `json:"description,omitempty"`
 
 	// model names an entry in the models of Settings. Unset means the default model or, as a subagent,
-	// that of its parent.
+	// that of its parent. So do sonnet, opus and haiku, unless an entry's id has that word.
 	// +kubebuilder:validation:MaxLength=253
 	// +optional
 	Model string `json:"model,omitempty"`
@@ -75,9 +75,8 @@ type AgentSpec struct {
 
 	// thinking is how much the model thinks. Any level but off needs a model with reasoning.
 	// Unset means medium for such a model.
-	// +kubebuilder:validation:Enum="off";minimal;low;medium;high
 	// +optional
-	Thinking string `json:"thinking,omitempty"`
+	Thinking ThinkingLevel `json:"thinking,omitempty"`
 }
 
 // Skill is a directory with a SKILL.md, whose frontmatter has a description.
@@ -143,6 +142,33 @@ type MCPServer struct {
 	// +kubebuilder:validation:MaxItems=16
 	// +optional
 	Headers []NamedValue `json:"headers,omitempty"`
+
+	// permissionPolicy holds for each of the server's tools that has none in tools. Unset means always_allow.
+	// Pi refuses an Agent with any other.
+	// +kubebuilder:validation:Enum=always_allow;always_ask;never_allow
+	// +optional
+	PermissionPolicy string `json:"permissionPolicy,omitempty"`
+
+	// tools gives single tools a policy of their own.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=128
+	// +optional
+	Tools []MCPTool `json:"tools,omitempty"`
+}
+
+// MCPTool is the policy for one tool of an MCP server.
+type MCPTool struct {
+	// name is the server's own name for it, without mcp__NAME__. A name that the server lacks fails the Turn.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=128
+	// +required
+	Name string `json:"name"`
+
+	// permissionPolicy is as for the Agent's own tools.
+	// +kubebuilder:validation:Enum=always_allow;always_ask;never_allow
+	// +required
+	PermissionPolicy string `json:"permissionPolicy"`
 }
 
 // Tool offers one tool to the model.

@@ -70,7 +70,7 @@ type NodeAgentStatus struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=64
 	// +optional
-	Models []Check `json:"models,omitempty"`
+	Models []ModelCheck `json:"models,omitempty"`
 
 	// protections has a check for each thing that confinement can keep an agent from doing.
 	// +listType=map
@@ -144,6 +144,17 @@ type Check struct {
 	// message names the cause and the remedy. Unset when ready.
 	// +optional
 	Message string `json:"message,omitempty"`
+}
+
+// ModelCheck is the check of a model.
+type ModelCheck struct {
+	Check `json:",inline"`
+
+	// values are those in force on the node. Unset unless the model resolves.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=96
+	// +optional
+	Values []ModelValue `json:"values,omitempty"`
 }
 
 // Engine returns the check of that engine, or nil if the node has not reported one.

@@ -79,6 +79,11 @@ type SessionSpec struct {
 	// +optional
 	Model string `json:"model,omitempty"`
 
+	// thinking is how much the model thinks. Any level but off needs a model with reasoning. Unset means
+	// the Agent's level, else medium. A change applies from the next Turn.
+	// +optional
+	Thinking ThinkingLevel `json:"thinking,omitempty"`
+
 	// workspace is what the work directory begins with. Unset means nothing. Once the Session has its
 	// work directory, only a repository's url and secretName can change.
 	// +kubebuilder:default={}

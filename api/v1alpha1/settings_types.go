@@ -18,13 +18,6 @@ const (
 	EngineBuiltin = "builtin"
 )
 
-// The wire protocols that a model can speak.
-const (
-	APIOpenAICompletions = "openai-completions"
-	APIOpenAIResponses   = "openai-responses"
-	APIAnthropicMessages = "anthropic-messages"
-)
-
 // Settings is the administrator's configuration: the engine, the sandbox and the models.
 // Its Ready condition is the Settings test, which sums up the checks of every node.
 //
@@ -150,103 +143,6 @@ type Sandbox struct {
 // +kubebuilder:validation:XValidation:rule=`self.matches('^(/|[A-Za-z]:)')`,message="must be an absolute path; ~ and variables are not expanded"
 type AbsolutePath string
 
-// Prices are in US dollars for a million tokens.
-type Prices struct {
-	// input is the price of tokens that the model reads.
-	// +required
-	Input USD `json:"input"`
-
-	// output is the price of tokens that it writes.
-	// +required
-	Output USD `json:"output"`
-
-	// cacheRead is the price of tokens from the prompt cache. Unset means that of input.
-	// +optional
-	CacheRead USD `json:"cacheRead,omitempty"`
-
-	// cacheWrite is the price of tokens that go into it. Unset means that of input.
-	// +optional
-	CacheWrite USD `json:"cacheWrite,omitempty"`
-}
-
-// The rules against secrets stand on the model, because a rule on a field would echo its value.
-
-// Model is one model at one endpoint.
-//
-// +kubebuilder:validation:XValidation:rule="!has(self.apiKey) || self.apiKey.matches('^[$][{][A-Za-z_][A-Za-z0-9_]*[}]$')",fieldPath=".apiKey",message="must be a placeholder such as ${MODEL_KEY}, never the key itself; export that variable where piloop starts, use apiKeySecretRef, or leave apiKey out for a keyless server"
-// +kubebuilder:validation:XValidation:rule="!self.baseURL.matches('^https?://[^/]*@')",fieldPath=".baseURL",message="must not hold a user or a password; give the credential through apiKey"
-// +kubebuilder:validation:XValidation:rule="!has(self.apiKey) || !has(self.apiKeySecretRef)",fieldPath=".apiKeySecretRef",message="cannot be given together with apiKey"
-// +kubebuilder:validation:XValidation:rule="!has(self.maxTokens) || !has(self.contextWindow) || self.maxTokens <= self.contextWindow",fieldPath=".maxTokens",message="must not exceed contextWindow"
-type Model struct {
-	// name is what an Agent or a Session selects.
-	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:XValidation:rule=`self.matches('^[!-~]+$')`,message="must be one word of visible ASCII characters, such as main or qwen3:8b"
-	// +required
-	Name string `json:"name"`
-
-	// id is sent to the provider verbatim. Unset means name.
-	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:XValidation:rule=`self.matches('^[!-~]([ -~]*[!-~])?$')`,message="must be the provider's name for the model, in ASCII, with no space around it"
-	// +optional
-	ID string `json:"id,omitempty"`
-
-	// api is the protocol that the endpoint speaks.
-	// +kubebuilder:validation:Enum=openai-completions;openai-responses;anthropic-messages
-	// +kubebuilder:default=openai-completions
-	// +optional
-	API string `json:"api,omitempty"`
-
-	// baseURL is the endpoint, such as http://localhost:11434/v1. Each ${VAR} in it is resolved
-	// from the node agent's environment, for each Turn.
-	// +kubebuilder:validation:MaxLength=2048
-	// +kubebuilder:validation:XValidation:rule=`self.matches('^(https?://|[$][{])[^[:space:]]+$')`,message="must be a URL that starts with http:// or https://, or a placeholder such as ${MODEL_URL}"
-	// +required
-	BaseURL string `json:"baseURL"`
-
-	// apiKey is a ${VAR} placeholder, resolved from the node agent's environment for each Turn.
-	// Unset means that the endpoint needs no key.
-	// +kubebuilder:validation:MaxLength=1024
-	// +optional
-	APIKey string `json:"apiKey,omitempty"`
-
-	// apiKeySecretRef takes the key from a Secret in the namespace piloop-system, in place of apiKey.
-	// +optional
-	APIKeySecretRef *SecretKeyRef `json:"apiKeySecretRef,omitempty"`
-
-	// headers are added to each request by the relay, out of the agent's sight. Each ${VAR} in a
-	// value is resolved like apiKey.
-	// +kubebuilder:validation:MaxProperties=32
-	// +optional
-	Headers map[string]string `json:"headers,omitempty"`
-
-	// cost has the model's prices. Unset means that no cost is shown, and that none can be capped.
-	// +optional
-	Cost *Prices `json:"cost,omitempty"`
-
-	// contextWindow is how many tokens the model can read. The conversation is compacted as it
-	// nears this size. Unset means 128000.
-	// +kubebuilder:validation:Minimum=8192
-	// +optional
-	ContextWindow int64 `json:"contextWindow,omitempty"`
-
-	// maxTokens bounds the output of one model request. Unset means 16384.
-	// +kubebuilder:validation:Minimum=1
-	// +optional
-	MaxTokens int64 `json:"maxTokens,omitempty"`
-
-	// reasoning asks the model to think before it answers. Unset means false.
-	// +optional
-	Reasoning bool `json:"reasoning,omitempty"`
-
-	// retries is how often a request is repeated after a passing failure, such as a 503.
-	// The wait starts at a second or two and doubles.
-	// +kubebuilder:validation:Minimum=0
-	// +kubebuilder:validation:Maximum=20
-	// +kubebuilder:default=3
-	// +optional
-	Retries *int32 `json:"retries,omitempty"`
-}
-
 // SettingsStatus is the result of the Settings test.
 type SettingsStatus struct {
 	Observation `json:",inline"`
@@ -254,6 +150,13 @@ type SettingsStatus struct {
 	// defaultModel is the model that Sessions get when they choose none.
 	// +optional
 	DefaultModel string `json:"defaultModel,omitempty"`
+
+	// models has the values in force for each model, as the first node that can resolve it has them.
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	// +optional
+	Models []ModelStatus `json:"models,omitempty"`
 }
 
 // Model returns the model of that name, the default one for no name, and nil if there is none.

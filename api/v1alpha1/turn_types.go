@@ -271,6 +271,9 @@ type Usage struct {
 	// costUSD is the cost of the requests to models with prices. Unset if there was none.
 	// +optional
 	CostUSD USD `json:"costUSD,omitempty"`
+	// estimated says that piloop has estimated some of the tokens, since the provider did not count them.
+	// +optional
+	Estimated bool `json:"estimated,omitempty"`
 }
 
 // Finished reports whether the Turn is in a terminal phase.

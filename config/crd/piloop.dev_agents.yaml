@@ -198,6 +198,45 @@ spec:
                       maxLength: 32
                       pattern: ^[a-z0-9]+(-[a-z0-9]+)*$
                       type: string
+                    permissionPolicy:
+                      description: |-
+                        permissionPolicy holds for each of the server's tools that has none in tools. Unset means always_allow.
+                        Pi refuses an Agent with any other.
+                      enum:
+                      - always_allow
+                      - always_ask
+                      - never_allow
+                      type: string
+                    tools:
+                      description: tools gives single tools a policy of their own.
+                      items:
+                        description: MCPTool is the policy for one tool of an MCP
+                          server.
+                        properties:
+                          name:
+                            description: name is the server's own name for it, without
+                              mcp__NAME__. A name that the server lacks fails the
+                              Turn.
+                            maxLength: 128
+                            minLength: 1
+                            type: string
+                          permissionPolicy:
+                            description: permissionPolicy is as for the Agent's own
+                              tools.
+                            enum:
+                            - always_allow
+                            - always_ask
+                            - never_allow
+                            type: string
+                        required:
+                        - name
+                        - permissionPolicy
+                        type: object
+                      maxItems: 128
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
                     url:
                       description: url is a server that speaks streamable HTTP.
                       maxLength: 2048
@@ -218,7 +257,7 @@ spec:
               model:
                 description: |-
                   model names an entry in the models of Settings. Unset means the default model or, as a subagent,
-                  that of its parent.
+                  that of its parent. So do sonnet, opus and haiku, unless an entry's id has that word.
                 maxLength: 253
                 type: string
               skills:
@@ -301,6 +340,8 @@ spec:
                 - low
                 - medium
                 - high
+                - xhigh
+                - max
                 type: string
               tools:
                 description: tools is an allow-list. Unset means read, bash, edit

@@ -252,7 +252,7 @@ spec:
                 description: 'models has a check for each model in Settings: whether
                   its placeholders resolve on the node.'
                 items:
-                  description: Check is the result of testing one thing on a node.
+                  description: ModelCheck is the check of a model.
                   properties:
                     message:
                       description: message names the cause and the remedy. Unset when
@@ -268,6 +268,31 @@ spec:
                       description: reason is the code with which a Turn would fail.
                         Unset when ready.
                       type: string
+                    values:
+                      description: values are those in force on the node. Unset unless
+                        the model resolves.
+                      items:
+                        description: ModelValue is one value in force.
+                        properties:
+                          name:
+                            description: name is the field, such as contextWindow
+                              or compat.supportsStore.
+                            type: string
+                          source:
+                            description: 'source is where it comes from: settings,
+                              environment, endpoint, catalogue or default.'
+                            type: string
+                          value:
+                            description: value is as text. A placeholder is not resolved.
+                            type: string
+                        required:
+                        - name
+                        - source
+                        - value
+                        type: object
+                      maxItems: 96
+                      type: array
+                      x-kubernetes-list-type: atomic
                     version:
                       description: version is the version that was found, where there
                         is one.

@@ -273,6 +273,19 @@ spec:
                   stopped cancels the running Turn and holds back the others. Everything is kept, and setting
                   it to false again lets them run. Unset means false.
                 type: boolean
+              thinking:
+                description: |-
+                  thinking is how much the model thinks. Any level but off needs a model with reasoning. Unset means
+                  the Agent's level, else medium. A change applies from the next Turn.
+                enum:
+                - "off"
+                - minimal
+                - low
+                - medium
+                - high
+                - xhigh
+                - max
+                type: string
               ttlSecondsAfterIdle:
                 description: |-
                   ttlSecondsAfterIdle deletes the Session, with its Turns, files and events, once it has been idle for
@@ -582,6 +595,10 @@ spec:
                     - message: must be a decimal number in quotes, with a point and
                         no sign, such as "5.00"
                       rule: self.matches('^[0-9]+([.][0-9]+)?$')
+                  estimated:
+                    description: estimated says that piloop has estimated some of
+                      the tokens, since the provider did not count them.
+                    type: boolean
                   inputTokens:
                     description: inputTokens were read by the model, apart from those
                       in cacheReadTokens and cacheWriteTokens.

@@ -122,20 +122,24 @@ spec:
                 description: models lists what Agents and Sessions can select. A change
                   applies from the next Turn.
                 items:
-                  description: Model is one model at one endpoint.
+                  description: |-
+                    Model is one model at one endpoint. The catalogue fills in whatever is unset, and the status of
+                    Settings shows the result.
                   properties:
                     api:
-                      default: openai-completions
-                      description: api is the protocol that the endpoint speaks.
+                      description: |-
+                        api is the protocol that the endpoint speaks. Unset means openai-completions beside a baseURL, and
+                        else the catalogue's.
                       enum:
                       - openai-completions
                       - openai-responses
                       - anthropic-messages
+                      - google-generative-ai
                       type: string
                     apiKey:
                       description: |-
                         apiKey is a ${VAR} placeholder, resolved from the node agent's environment for each Turn.
-                        Unset means that the endpoint needs no key.
+                        Unset means no key beside a baseURL, and else the provider's usual variable.
                       maxLength: 1024
                       type: string
                     apiKeySecretRef:
@@ -162,23 +166,28 @@ spec:
                     baseURL:
                       description: |-
                         baseURL is the endpoint, such as http://localhost:11434/v1. Each ${VAR} in it is resolved
-                        from the node agent's environment, for each Turn.
+                        from the node agent's environment, for each Turn. Unset means the catalogue's provider for id.
                       maxLength: 2048
                       type: string
                       x-kubernetes-validations:
                       - message: must be a URL that starts with http:// or https://,
                           or a placeholder such as ${MODEL_URL}
                         rule: self.matches('^(https?://|[$][{])[^[:space:]]+$')
+                    compat:
+                      description: 'compat overrides what is known of the endpoint''s
+                        dialect, under Pi''s names, as in {supportsStore: false}.'
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
                     contextWindow:
                       description: |-
                         contextWindow is how many tokens the model can read. The conversation is compacted as it
-                        nears this size. Unset means 128000.
+                        nears this size. Unset means the catalogue's, else what the endpoint tells, else 128000.
                       format: int64
                       minimum: 8192
                       type: integer
                     cost:
-                      description: cost has the model's prices. Unset means that no
-                        cost is shown, and that none can be capped.
+                      description: cost has the model's prices. Where the catalogue
+                        has none either, no cost is shown, and none can be capped.
                       properties:
                         cacheRead:
                           description: cacheRead is the price of tokens from the prompt
@@ -229,16 +238,34 @@ spec:
                       type: object
                     id:
                       description: id is sent to the provider verbatim. Unset means
-                        name.
+                        name. With no baseURL it can be provider/id.
                       maxLength: 253
                       type: string
                       x-kubernetes-validations:
                       - message: must be the provider's name for the model, in ASCII,
                           with no space around it
                         rule: self.matches('^[!-~]([ -~]*[!-~])?$')
+                    input:
+                      description: input lists what the model can read. Unset means
+                        the catalogue's, else text.
+                      items:
+                        description: InputKind is something that a model can read.
+                        enum:
+                        - text
+                        - image
+                        type: string
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
+                    maxConcurrent:
+                      description: maxConcurrent is how many requests each node has
+                        in flight. Others queue. Unset means no limit.
+                      format: int32
+                      minimum: 1
+                      type: integer
                     maxTokens:
                       description: maxTokens bounds the output of one model request.
-                        Unset means 16384.
+                        Unset means the catalogue's, else 16384.
                       format: int64
                       minimum: 1
                       type: integer
@@ -251,20 +278,38 @@ spec:
                           as main or qwen3:8b
                         rule: self.matches('^[!-~]+$')
                     reasoning:
-                      description: reasoning asks the model to think before it answers.
-                        Unset means false.
+                      description: reasoning says that the model can think before
+                        it answers. Unset means the catalogue's, else false.
                       type: boolean
                     retries:
                       default: 3
                       description: |-
-                        retries is how often a request is repeated after a passing failure, such as a 503.
-                        The wait starts at a second or two and doubles.
+                        retries is how often a request is repeated after a passing failure, such as a 503 or an empty answer.
+                        The wait starts at a second and doubles. A rate limit is waited out, whatever this says.
                       format: int32
                       maximum: 20
                       minimum: 0
                       type: integer
+                    thinkingLevels:
+                      description: |-
+                        thinkingLevels are those that the model takes. Any other is rounded up to one of them, or else down.
+                        Unset means the catalogue's, else off to high.
+                      items:
+                        description: ThinkingLevel is how much a model thinks before
+                          it answers.
+                        enum:
+                        - "off"
+                        - minimal
+                        - low
+                        - medium
+                        - high
+                        - xhigh
+                        - max
+                        type: string
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: set
                   required:
-                  - baseURL
                   - name
                   type: object
                   x-kubernetes-validations:
@@ -276,7 +321,7 @@ spec:
                   - fieldPath: .baseURL
                     message: must not hold a user or a password; give the credential
                       through apiKey
-                    rule: '!self.baseURL.matches(''^https?://[^/]*@'')'
+                    rule: '!has(self.baseURL) || !self.baseURL.matches(''^https?://[^/]*@'')'
                   - fieldPath: .apiKeySecretRef
                     message: cannot be given together with apiKey
                     rule: '!has(self.apiKey) || !has(self.apiKeySecretRef)'
@@ -431,6 +476,47 @@ spec:
                 description: defaultModel is the model that Sessions get when they
                   choose none.
                 type: string
+              models:
+                description: models has the values in force for each model, as the
+                  first node that can resolve it has them.
+                items:
+                  description: ModelStatus has the values in force for a model.
+                  properties:
+                    name:
+                      description: name is that of the entry in spec.models.
+                      type: string
+                    values:
+                      description: values are named like the fields of that entry.
+                      items:
+                        description: ModelValue is one value in force.
+                        properties:
+                          name:
+                            description: name is the field, such as contextWindow
+                              or compat.supportsStore.
+                            type: string
+                          source:
+                            description: 'source is where it comes from: settings,
+                              environment, endpoint, catalogue or default.'
+                            type: string
+                          value:
+                            description: value is as text. A placeholder is not resolved.
+                            type: string
+                        required:
+                        - name
+                        - source
+                        - value
+                        type: object
+                      maxItems: 96
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               observedGeneration:
                 description: |-
                   observedGeneration is the generation of the spec that this status describes.

@@ -433,6 +433,10 @@ spec:
                     - message: must be a decimal number in quotes, with a point and
                         no sign, such as "5.00"
                       rule: self.matches('^[0-9]+([.][0-9]+)?$')
+                  estimated:
+                    description: estimated says that piloop has estimated some of
+                      the tokens, since the provider did not count them.
+                    type: boolean
                   inputTokens:
                     description: inputTokens were read by the model, apart from those
                       in cacheReadTokens and cacheWriteTokens.

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/internal/models"
 )
 
 // The limits of an Agent, in characters.
@@ -60,8 +61,7 @@ func Read(path string, file io.Reader) (a Agent, err error) {
 		a.note("its description is cut to %d characters", maxDescription)
 	}
 	if model := fields.text("model"); model != "" && !strings.EqualFold(model, "inherit") {
-		a.Spec.Model = model
-		a.note("Settings must have a model named %q; or remove spec.model", model)
+		a.chooseModel(model)
 	}
 	a.chooseTools(fields)
 	if len(fields) > 0 {
@@ -72,6 +72,16 @@ func Read(path string, file io.Reader) (a Agent, err error) {
 		a.note("not carried over: %s", strings.Join(names, ", "))
 	}
 	return a, nil
+}
+
+func (a *Agent) chooseModel(name string) {
+	if family := strings.TrimSuffix(strings.ToLower(name), "[1m]"); models.IsFamily(family) {
+		a.Spec.Model = family
+		a.note("it runs on the first model in Settings with %s in its id, and else on the default one", family)
+		return
+	}
+	a.Spec.Model = name
+	a.note("Settings must have a model with the name or the id %q; or remove spec.model", name)
 }
 
 func objectName(text string) string {

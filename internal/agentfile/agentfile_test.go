@@ -45,7 +45,7 @@ var _ = Describe("an agent file", func() {
 		const description = "Use it when: tests fail. Examples:\nuser: \"Fix #12\"\n<example>Context: none</example>"
 		Expect(read("---\nname: Test Fixer\ndescription: " + description + "\nmodel: sonnet\ncolor: red\nhooks:\n  Stop: []\n---\nFix.")).To(And(
 			HaveField("Name", "test-fixer"), HaveField("Spec", v1alpha1.AgentSpec{Description: description, Model: "sonnet", System: "Fix."}),
-			HaveField("Notes", HaveExactElements(ContainSubstring("test-fixer"), ContainSubstring(`"sonnet"`), "not carried over: color, hooks"))))
+			HaveField("Notes", HaveExactElements(ContainSubstring("test-fixer"), ContainSubstring("with sonnet in its id"), "not carried over: color, hooks"))))
 		Expect(read("---\ndescription: Fixes issue #12 first.\n---\n")).To(And(HaveField("Name", "from-file"), HaveField("Spec.Description", "Fixes issue #12 first.")))
 	})
 

@@ -14,24 +14,31 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// offered adds the node's tools. Nothing runs beside those, nor while a call waits for the user.
-func offered(turn engine.Turn, own []tools.Tool) []tools.Tool {
+// offered adds the node's tools to the engine's own. Nothing runs beside a call that waits for the user.
+func offered(turn engine.Turn, own []tools.Tool, ofNode []engine.NodeTool) []tools.Tool {
 	all := slices.Clone(own)
 	for i := range all {
-		all[i].Sequential = slices.Contains(turn.Ask, all[i].Name)
+		all[i].Ask = slices.Contains(turn.Ask, all[i].Name)
 	}
-	for _, each := range turn.NodeTools {
-		tool := tools.Foreign(llm.Tool{Name: each.Name, Description: each.Description, Schema: string(each.Schema)}, func(_ context.Context, call *llm.Call) (string, error) {
-			result := turn.Node.Call(call.UseID, call.Object())
-			if result.Failed {
-				return "", errors.New(result.Text)
-			}
-			return result.Text, nil
+	for _, each := range ofNode {
+		declared := llm.Tool{Name: each.Name, Description: each.Description, Schema: string(each.Schema)}
+		tool := tools.Foreign(declared, func(ctx context.Context, useID string, input []byte) engine.ToolResult {
+			return turn.Node.Call(ctx, each.Name, useID, input)
 		})
-		tool.Sequential, tool.Bounded = true, true
+		tool.Sequential, tool.Ask = each.Sequential, each.Ask
 		all = append(all, tool)
 	}
 	return all
+}
+
+// asking lists the tools whose calls wait for the user.
+func asking(all []tools.Tool) (names []string) {
+	for _, tool := range all {
+		if tool.Ask {
+			names = append(names, tool.Name)
+		}
+	}
+	return names
 }
 
 func approval(turn engine.Turn) func(context.Context, *llm.Call) (string, error) {
@@ -66,7 +73,7 @@ func (l *loop) execute(ctx context.Context, calls []*llm.Call) (err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	jobs := l.plan(calls)
-	sequential := slices.ContainsFunc(jobs, func(j *job) bool { return j.tool.Sequential })
+	sequential := slices.ContainsFunc(jobs, func(j *job) bool { return j.tool.Sequential || j.tool.Ask })
 	if !sequential {
 		for _, j := range jobs {
 			go l.perform(ctx, j)
@@ -80,7 +87,8 @@ func (l *loop) execute(ctx context.Context, calls []*llm.Call) (err error) {
 		l.history.add(j.result)
 		// Once the Turn is ending, the node closes the tool uses as it does for any engine.
 		if err = cmp.Or(err, j.err, context.Cause(ctx)); err == nil {
-			err = l.history.commit(events.NewToolResult(j.call.UseID, j.result.Text, j.result.Failed))
+			result := engine.ToolResult{Text: j.result.Text, Images: j.result.Images, Failed: j.result.Failed}
+			err = l.history.commit(result.Event(j.call.UseID, l.turn.Model))
 		}
 		if err != nil {
 			stop(err)
@@ -132,14 +140,17 @@ func (l *loop) perform(ctx context.Context, j *job) {
 	if j.err != nil || ctx.Err() != nil {
 		refusal = "This call was not run, since the Turn has ended."
 	}
-	text, failure := "", errors.New(refusal)
+	result, failure := engine.ToolResult{}, errors.New(refusal)
 	if refusal == "" {
-		text, failure = j.action.Run(ctx)
+		result, failure = j.action.Run(ctx)
 	}
 	if failure != nil {
-		text = failure.Error()
+		result = engine.ToolResult{Text: failure.Error(), Failed: true}
 	}
-	j.result.Text, j.result.Failed = l.afterTool(j.tool, text), failure != nil
+	j.result.Text, j.result.Failed = l.afterTool(j.tool, result.Text), result.Failed
+	if !result.Failed { // Anthropic refuses an error with images.
+		j.result.Images = result.Images
+	}
 }
 
 func (l *loop) refuse(calls []*llm.Call, why string) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/llm"
 	"github.com/piloop/piloop/internal/clip"
+	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -29,48 +30,67 @@ const (
 type compactor struct{ model }
 
 // fit replaces all but the recent messages by a summary, if the context is too long. A summary that
-// fails is told of, and the Turn goes on without it.
+// fails is told of, and the Turn goes on without it. If that cannot be, an excerpt takes its place.
 func (c compactor) fit(ctx context.Context, overflowed bool) (changed bool, err error) {
 	h, declared := c.history, c.turn.Model
 	limit, keep := declared.ContextWindow-declared.Reserve(), declared.KeepRecent()
-	if overflowed { // The window is smaller than Settings say, or the estimate was too low.
+	if overflowed { // The window is smaller than it was taken for, or the estimate was too low.
 		limit = min(limit, estimate(h.steps)/2)
 		keep = min(keep, limit/2)
 	} else if h.tokens() <= limit {
 		return false, nil
 	}
 	older := cut(h.steps, keep, limit/2)
-	if older == 0 {
+	if summaryMayShrink := overflowed && len(h.summary) > minExcerptBytes; older == 0 && !summaryMayShrink {
 		return false, nil
 	}
 
-	reply, span, err := c.summarise(ctx, excerpt(h.summary, h.steps[:older]))
-	if failure, failed := errors.AsType[*llm.Failure](err); failed {
-		return false, h.commit(events.NewError(reason.ModelRequestFailed, "The conversation could not be compacted: "+failure.Message, events.Retrying))
-	} else if err != nil {
-		return false, err
+	text := excerpt(h.summary, h.steps[:older])
+	err = c.summarise(ctx, older, text)
+	failure, failed := errors.AsType[*engine.Error](err)
+	hopeless := failed && (failure.Reason == reason.ContextOverflow || failure.Reason == reason.EmptyAnswer)
+	switch {
+	case hopeless && overflowed:
+		h.summarise(older, clip.Middle(text, min(len(text)/3, int(declared.ContextWindow))))
+		return true, h.commit(events.NewText(events.Notice, engine.CutNotice))
+	case hopeless || failed && failure.Reason == reason.ModelRequestFailed && !overflowed:
+		return false, h.commit(events.NewError(failure.Reason, "The conversation could not be compacted: "+failure.Message, events.Retrying))
 	}
-	if strings.TrimSpace(reply.Said()) == "" { // One that is cut off is still better than a Session that cannot go on.
-		return false, h.commit(events.NewRequestEnd(span, reply.Usage, true),
-			events.NewError(reason.ModelRequestFailed, "The conversation could not be compacted: the summary was empty.", events.Retrying))
-	}
-	h.summarise(older, reply.Said())
-	compacted := events.New(events.ContextCompacted)
-	compacted.ModelRequestStartID = span
-	return true, h.commit(events.NewRequestEnd(span, reply.Usage, false), compacted)
+	return err == nil, err
 }
 
-func (c compactor) summarise(ctx context.Context, text string) (reply llm.Reply, span string, err error) {
+// summarise puts a summary of the text in the place of the older steps.
+func (c compactor) summarise(ctx context.Context, older int, text string) error {
+	reply, span, err := c.askForSummary(ctx, text)
+	if err != nil {
+		return err
+	}
+	if strings.TrimSpace(reply.Said()) == "" { // One that is cut off is still better than a Session that cannot go on.
+		return cmp.Or[error](c.history.commit(events.NewRequestEnd(span, reply.Usage, true)), engine.Errorf(reason.EmptyAnswer, "The summary was empty."))
+	}
+	c.history.summarise(older, reply.Said())
+	compacted := events.New(events.ContextCompacted)
+	compacted.ModelRequestStartID = span
+	return c.history.commit(events.NewRequestEnd(span, reply.Usage, false), compacted)
+}
+
+// askForSummary halves the text for as long as the model refuses it as too long.
+func (c compactor) askForSummary(ctx context.Context, text string) (reply llm.Reply, span string, err error) {
 	declared := c.turn.Model
-	request := llm.Request{Model: declared, Thinking: "off", MaxTokens: min(declared.MaxTokens, declared.Reserve())}
+	request := llm.Request{Model: declared, Thinking: declared.NearestLevel(engine.ThinkingOff), MaxTokens: min(declared.MaxTokens, declared.Reserve())}
 	request.System = fmt.Sprintf("%s\nWrite at most %d words, with what matters most first.", summaryRole, request.MaxTokens/4)
-	for room := min(len(text), int(declared.ContextWindow-declared.Reserve())*(bytesPerToken-1)); ; room /= 2 {
+	for room := min(len(text), int(declared.ContextWindow-declared.Reserve())*(engine.BytesPerToken-1)); ; room /= 2 {
 		request.Messages = []llm.Message{{Role: llm.User, Text: tagged("conversation", clip.Middle(text, room))}}
 		reply, span, err = c.request(ctx, func() llm.Request { return request })
-		if failure, failed := errors.AsType[*llm.Failure](err); !failed || !failure.Overflow() || room < minExcerptBytes {
+		if !isOverflow(err) || room < minExcerptBytes {
 			return reply, span, err
 		}
 	}
+}
+
+func isOverflow(err error) bool {
+	failure, failed := errors.AsType[*engine.Error](err)
+	return failed && failure.Reason == reason.ContextOverflow
 }
 
 // cut returns how many steps to summarise, so that about keep tokens stay. It never parts a call from

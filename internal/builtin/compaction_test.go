@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/piloop/piloop/internal/builtin/llm"
+	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/test/pieces"
 )
 
@@ -14,7 +15,7 @@ import (
 func stepsOf(roles string, tokens func(i int) int) (steps []step) {
 	for i, initial := range roles {
 		role := map[rune]llm.Role{'u': llm.User, 'a': llm.Assistant, 't': llm.ToolResult}[initial]
-		steps = append(steps, step{Message: llm.Message{Role: role, Text: strings.Repeat("x", (tokens(i)-1)*bytesPerToken)}})
+		steps = append(steps, step{Message: llm.Message{Role: role, Text: strings.Repeat("x", (tokens(i)-1)*engine.BytesPerToken)}})
 	}
 	return steps
 }

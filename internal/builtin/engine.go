@@ -25,7 +25,7 @@ type Engine struct {
 	log *events.Log
 	// environ is what a Turn's processes inherit.
 	environ []string
-	held    sync.Map // From Session id to *tools.Processes, which is nil until the Turn runs.
+	held    sync.Map // From Session id to *proctree.Group, which is nil until the Turn runs.
 }
 
 // New returns an Engine.
@@ -36,7 +36,7 @@ func (*Engine) Check(context.Context) (string, error) { return version.String(),
 
 // Acquire notes that whatever processes the Session has from now on are this node agent's.
 func (e *Engine) Acquire(session string) error {
-	e.held.Store(session, (*tools.Processes)(nil))
+	e.held.Store(session, (*proctree.Group)(nil))
 	return nil
 }
 
@@ -47,7 +47,7 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 	}
 	kit := tools.NewKit(turn, e.environ)
 	e.held.Store(turn.Session, kit.Processes)
-	defer kit.Close(ctx)
+	defer kit.Processes.End(turn.CleanupTimeout)
 
 	err := converse(ctx, turn, sink, kit)
 	if err != nil && ctx.Err() != nil {
@@ -66,7 +66,7 @@ func survive(err *error) {
 // Release leaves an earlier node agent's trees to their supervisors, and kills what has none.
 func (e *Engine) Release(_ context.Context, session, _ string) error {
 	held, ours := e.held.Load(session)
-	if processes, _ := held.(*tools.Processes); ours && (processes == nil || processes.Gone()) {
+	if processes, _ := held.(*proctree.Group); ours && (processes == nil || processes.Gone()) {
 		e.held.Delete(session)
 		return nil
 	}

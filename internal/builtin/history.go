@@ -7,18 +7,21 @@ import (
 	"slices"
 
 	"github.com/piloop/piloop/internal/builtin/llm"
+	"github.com/piloop/piloop/internal/clip"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// bytesPerToken estimates what no provider has counted yet.
-const bytesPerToken = 4
+// withdrawnBytes is what stays of a message that does not fit the model's window.
+const withdrawnBytes = 1000
 
-// entry is a step of the stored history: a message, a setup, or a summary with the setup of its time.
+// entry is a step of the stored history: a message, a setup, a summary with the setup of its time, or a withdrawal.
 type entry struct {
 	Message *llm.Message `json:"message,omitempty"`
 	Setup   *setup       `json:"setup,omitempty"`
 	Summary string       `json:"summary,omitempty"`
+	// Withdraw shortens the user's messages since the last answer.
+	Withdraw bool `json:"withdraw,omitempty"`
 
 	position, keeps int64
 }
@@ -80,6 +83,12 @@ func (h *history) apply(e entry) {
 	switch {
 	case e.Message != nil:
 		h.steps = append(h.steps, step{*e.Message, e.position})
+	case e.Withdraw:
+		for i := len(h.steps) - 1; i >= 0 && h.steps[i].Role != llm.Assistant; i-- {
+			if h.steps[i].Role == llm.User {
+				h.steps[i].Text = clip.Middle(h.steps[i].Text, withdrawnBytes)
+			}
+		}
 	case e.keeps > 0:
 		h.summary, h.first, h.present = e.Summary, e.Setup, e.Setup
 		h.steps = slices.DeleteFunc(h.steps, func(s step) bool { return s.position < e.keeps || s.Role == llm.System })
@@ -101,6 +110,9 @@ func (h *history) append(e entry) {
 }
 
 func (h *history) add(message llm.Message) { h.append(entry{Message: &message}) }
+
+// withdrawInput keeps a prompt that cannot be made to fit from failing each later Turn too.
+func (h *history) withdrawInput() { h.append(entry{Withdraw: true}) }
 
 // setUp tells of a change at the end, which leaves all that the provider has cached as it is.
 func (h *history) setUp(s *setup) {
@@ -149,7 +161,7 @@ func (h *history) tokens() (sum int64) {
 		}
 		sum += s.estimate()
 	}
-	return sum + int64(len(h.summary)+len(h.first.prompt())+len(fmt.Sprint(h.present.Tools)))/bytesPerToken
+	return sum + int64(len(h.summary)+len(h.first.prompt())+len(fmt.Sprint(h.present.Tools)))/engine.BytesPerToken
 }
 
 func (s step) estimate() int64 {
@@ -159,5 +171,5 @@ func (s step) estimate() int64 {
 			size += len(part.Call.Input)
 		}
 	}
-	return int64(size/bytesPerToken) + 1
+	return int64(size/engine.BytesPerToken+len(s.Images)*engine.TokensPerImage) + 1
 }

@@ -3,16 +3,14 @@ package builtin
 import (
 	"cmp"
 	"context"
-	"errors"
 
-	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/llm"
 	"github.com/piloop/piloop/internal/builtin/tools"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
 // maxRecoveries bounds the compactions after which one request is tried again.
-const maxRecoveries = 2
+const maxRecoveries = 4
 
 // loop is one Turn. A queued Turn is its follow-up message.
 type loop struct {
@@ -39,14 +37,17 @@ func converse(ctx context.Context, turn engine.Turn, sink engine.Sink, kit *tool
 	if err != nil {
 		return err
 	}
-	if err := kit.Connect(ctx); err != nil { // The next Turn may only say to go on.
+	ofNode, err := turn.Node.Tools(ctx)
+	if err != nil { // The next Turn may only say to go on.
 		history.add(llm.Message{Role: llm.User, Text: turn.Prompt})
 		return cmp.Or(err, history.commit())
 	}
-	l := &loop{turn: turn, history: history, model: model{turn, sink, history}, tools: offered(turn, kit.Tools)}
+	all := offered(turn, kit.Tools, ofNode.Tools)
+	turn.Ask = asking(all)
+	l := &loop{turn: turn, history: history, model: model{turn, sink, history}, tools: all}
 	l.hooks = hooks{onContext: compactor{l.model}.fit, beforeTool: approval(turn), afterTool: tools.Tool.Fit}
 
-	history.setUp(setupOf(turn, l.tools))
+	history.setUp(setupOf(turn, l.tools, ofNode.Instructions))
 	history.add(llm.Message{Role: llm.User, Text: turn.Prompt})
 	return cmp.Or(l.run(ctx), history.commit())
 }
@@ -91,23 +92,19 @@ func (l *loop) ask(ctx context.Context) (reply llm.Reply, err error) {
 	}
 	for tries := 1; ; tries++ {
 		reply, err = l.model.answer(ctx)
-		failure, failed := errors.AsType[*llm.Failure](err)
-		if !failed {
+		if !isOverflow(err) {
 			return reply, err
 		}
+		overflow := err
 		var changed bool
-		if failure.Overflow() && tries <= maxRecoveries {
+		if tries <= maxRecoveries {
 			if changed, err = l.onContext(ctx, true); err != nil {
 				return reply, err
 			}
 		}
-		switch {
-		case changed:
-		case failure.Overflow():
-			return reply, engine.Errorf(reason.ModelRequestFailed, "The conversation is too long for model %q, and could not be made to fit. "+
-				"Check its contextWindow and maxTokens in Settings, or go on in a Session with spec.forkFrom an earlier Turn. The request failed: %s", l.turn.Model.Name, failure.Message)
-		default:
-			return reply, engine.RequestFailed(l.turn.Model, failure.Message)
+		if !changed {
+			l.history.withdrawInput()
+			return reply, overflow
 		}
 	}
 }

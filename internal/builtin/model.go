@@ -3,22 +3,19 @@ package builtin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
-	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/llm"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
+// What an answer is asked to leave free in the window, since the size of the context is an estimate and some
+// providers refuse a request whose limit would pass the window.
 const (
-	firstRetryDelay = time.Second
-	maxRetryDelay   = time.Minute
-	// minAnswerTokens is asked for however full the context seems, since that is an estimate.
+	minMarginTokens = 4096
+	marginPercent   = 15
+	// minAnswerTokens is asked for however full the context seems.
 	minAnswerTokens = 4096
 )
 
@@ -34,7 +31,7 @@ func (m model) answer(ctx context.Context) (llm.Reply, error) {
 	h, declared := m.history, m.turn.Model
 	request := llm.Request{
 		Model: declared, Thinking: m.turn.Thinking, CacheKey: m.turn.Session,
-		MaxTokens: min(declared.MaxTokens, max(declared.ContextWindow-h.tokens(), minAnswerTokens)),
+		MaxTokens: answerTokens(declared, h.tokens()),
 		System:    h.first.prompt(), FirstTools: h.first.Tools, Tools: h.present.Tools, Messages: h.context(),
 	}
 	var draft engine.Draft
@@ -60,11 +57,15 @@ func (m model) answer(ctx context.Context) (llm.Reply, error) {
 	return reply, h.commit(said...)
 }
 
-// request retries what may pass. It leaves the span of the attempt that succeeds for the caller to close.
+func answerTokens(declared engine.Model, context int64) int64 {
+	room := declared.ContextWindow - context - max(minMarginTokens, context*marginPercent/100)
+	return min(declared.MaxTokens, max(room, min(minAnswerTokens, declared.Reserve())))
+}
+
+// request tries again for as long as the relay says. It leaves the span of the attempt that succeeds for the
+// caller to close. A request that has failed for good is an *engine.Error.
 func (m model) request(ctx context.Context, next func() llm.Request) (reply llm.Reply, span string, err error) {
-	delays := backoff.NewExponentialBackOff()
-	delays.InitialInterval, delays.Multiplier, delays.MaxInterval = firstRetryDelay, 2, maxRetryDelay
-	for retries := m.turn.Model.Retries; ; retries-- {
+	for {
 		if ctx.Err() != nil {
 			return reply, "", context.Cause(ctx)
 		}
@@ -73,24 +74,22 @@ func (m model) request(ctx context.Context, next func() llm.Request) (reply llm.
 			return reply, "", err
 		}
 		reply, err = llm.Ask(ctx, next())
-		failure, failed := errors.AsType[*llm.Failure](err)
 		switch {
-		case !failed:
+		case err == nil:
 			return reply, start.ID, nil
 		case ctx.Err() != nil:
 			return reply, "", context.Cause(ctx)
 		}
 
-		ended := []events.Event{events.NewRequestEnd(start.ID, reply.Usage, true)}
-		if retries == 0 || !failure.Passing() {
-			return reply, "", cmp.Or[error](m.history.commit(ended...), failure)
+		ended, failure := events.NewRequestEnd(start.ID, reply.Usage, true), m.turn.Node.Explain(err.Error())
+		if failure == nil {
+			failure = &engine.RequestFailure{Error: engine.Unreadable(m.turn.Model, err.Error())}
 		}
-		if err := m.history.commit(append(ended, events.NewError(reason.ModelRequestFailed, failure.Message, events.Retrying))...); err != nil {
+		if !failure.Retry {
+			return reply, "", cmp.Or[error](m.history.commit(ended), failure.Outcome(m.turn.Model))
+		}
+		if err := m.history.commit(ended, events.NewError(failure.Reason, failure.Message, events.Retrying)); err != nil {
 			return reply, "", err
-		}
-		select {
-		case <-time.After(max(delays.NextBackOff(), min(failure.RetryAfter, maxRetryDelay))):
-		case <-ctx.Done():
 		}
 	}
 }

@@ -33,12 +33,14 @@ type section struct {
 }
 
 // setupOf puts first what changes least, since a provider's cache holds only up to the first difference.
-func setupOf(turn engine.Turn, offered []tools.Tool) *setup {
+func setupOf(turn engine.Turn, offered []tools.Tool, ofServers string) *setup {
 	s := &setup{Sections: slices.DeleteFunc([]section{
 		{"role", role},
 		{"instructions", turn.System},
 		{"skills", skillList(turn.Skills)},
+		{"mcp", ofServers},
 		{"project", turn.Project},
+		{"model", turn.Model.ID}, // Some models reason less when the prompt does not name them.
 		{"environment", fmt.Sprintf("The working directory is %s, on %s.", turn.WorkDir, runtime.GOOS)},
 		{"date", time.Now().Format(time.DateOnly)},
 	}, func(s section) bool { return strings.TrimSpace(s.Text) == "" })}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,7 +41,8 @@ func newDoctor() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check everything that a Turn needs, and say how to repair it",
 		Long: `Check the engine, git, confinement and the data directory, and that each model in Settings
-answers and can call a tool. For that it runs one short Turn on each, which costs a few thousand tokens.`,
+answers and can call a tool. For that it runs one short Turn on each, which costs a few thousand tokens.
+Under each model stand the values in force, and where each comes from.`,
 		Example: "  piloop doctor",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -113,7 +115,25 @@ func (d *doctor) examine(target *target) {
 		} else {
 			d.print("-", "model "+model.Name, "not tried, since no node can run a Turn")
 		}
+		d.printValues(ctx, model.Name)
 	}
+}
+
+// printValues shows what is in force for a model. It comes after the model's Turn, by when its endpoint has been asked.
+func (d *doctor) printValues(ctx context.Context, name string) {
+	var settings v1alpha1.Settings
+	if d.Get(ctx, client.ObjectKey{Name: v1alpha1.SettingsName}, &settings) != nil {
+		return // The lines above have told of the server.
+	}
+	table := tabwriter.NewWriter(d.command.OutOrStdout(), 0, 0, 2, ' ', 0)
+	for _, model := range settings.Status.Models {
+		for _, value := range model.Values {
+			if model.Name == name {
+				fmt.Fprintf(table, "      %s\t(%s)\t%s\n", value.Name, value.Source, transcript.Safe(value.Value))
+			}
+		}
+	}
+	_ = table.Flush() // Like the other lines, these have nowhere else to go.
 }
 
 // settings returns them as `piloop run` would have them.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 
@@ -9,7 +10,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/internal/local"
-	"github.com/piloop/piloop/internal/plan"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/version"
 )
 
@@ -46,7 +47,7 @@ func (c *connection) refresh(command *cobra.Command, settings *v1alpha1.Settings
 
 func variablesOf(all []v1alpha1.Model) (names []string) {
 	for _, model := range all {
-		names = append(names, plan.Variables(model)...)
+		names = append(names, models.Variables(model, os.Getenv)...)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

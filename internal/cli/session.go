@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/internal/models"
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 // sessionOptions say in which Session run and chat work, and how.
@@ -25,6 +28,7 @@ type sessionOptions struct {
 	engine     models.Engine
 	session    string
 	agent      string
+	thinking   string
 	resume     bool
 	ttl        time.Duration
 	repo       repoFlags
@@ -42,6 +46,7 @@ func (o *sessionOptions) addFlags(command *cobra.Command) {
 	flags.StringVarP(&o.session, "session", "s", "", "the Session to use, which is created if it does not exist (default a new one)")
 	flags.BoolVarP(&o.resume, "continue", "c", false, "use the Session of the last run: in this terminal, else in this directory, else anywhere")
 	flags.StringVar(&o.agent, "agent", "", "the Session's Agent from now on")
+	flags.StringVar(&o.thinking, "thinking", "", "how much the Session's model thinks from now on: "+strings.Join(engine.ThinkingLevels, ", ")+" (default medium)")
 	flags.DurationVar(&o.timeout, "timeout", 0, "the longest that the Turn may run (default 30m)")
 	flags.DurationVar(&o.ttl, "ttl", 0, "delete the Session, with its files and events, once it has been idle for so long (default never)")
 	flags.StringVar(&o.repo.location, "repo", "", "give a new Session a copy of this git checkout, with its uncommitted changes, or a clone of this URL")
@@ -53,10 +58,15 @@ func (o *sessionOptions) addFlags(command *cobra.Command) {
 	completeFlag(command, "session", o.target.completeNames(anySession))
 	completeFlag(command, "agent", o.target.completeNames(agents))
 	completeFlag(command, "model", o.target.completeNames(modelNames))
+	completeFlag(command, "thinking", cobra.FixedCompletions(engine.ThinkingLevels, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (o *sessionOptions) validate() error {
+	spelled := o.model.CutLevel()
+	o.thinking = cmp.Or(o.thinking, spelled)
 	switch {
+	case o.thinking != "" && !slices.Contains(engine.ThinkingLevels, o.thinking):
+		return fmt.Errorf("--thinking must be one of %s", strings.Join(engine.ThinkingLevels, ", "))
 	case o.timeout != 0 && o.timeout < time.Millisecond:
 		return errors.New("--timeout must be positive, such as 90s or 1h30m")
 	case o.ttl != 0 && (o.ttl < time.Second || o.ttl.Seconds() > math.MaxInt32):
@@ -76,6 +86,7 @@ func (o *sessionOptions) prepare(command *cobra.Command, c *connection) (*v1alph
 	}
 	before := session.DeepCopy()
 	session.Spec.AgentName = cmp.Or(v1alpha1.ObjectName(o.agent), session.Spec.AgentName)
+	session.Spec.Thinking = cmp.Or(v1alpha1.ThinkingLevel(o.thinking), session.Spec.Thinking)
 	if o.ttl != 0 {
 		session.Spec.TTLSecondsAfterIdle = new(int32(o.ttl.Seconds()))
 	}
@@ -175,6 +186,9 @@ func (o *sessionOptions) chooseModel(command *cobra.Command, c *connection, sess
 		return err
 	}
 	name := cmp.Or(flags.Model, session.Spec.Model, agentsModel)
+	if flags == (models.Flags{ContextWindow: flags.ContextWindow}) && chosen && models.Select(&settings.Spec, name) != nil {
+		flags.Model = name // The window is for the model that the Session has.
+	}
 	if chosen || settings.UID == "" {
 		if settings, name, err = flags.Save(ctx, c, os.Getenv, false); err != nil {
 			return err
@@ -183,7 +197,7 @@ func (o *sessionOptions) chooseModel(command *cobra.Command, c *connection, sess
 	if chosen {
 		session.Spec.Model = name
 	}
-	if model := settings.Spec.Model(name); model != nil {
+	if model := models.Select(&settings.Spec, name); model != nil {
 		return c.refresh(command, settings, *model)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -25,8 +26,8 @@ func newUp() *cobra.Command {
 		Short: "Run the API server, the controller and the node agent, in the foreground",
 		Long: `Run the API server, the controller and the node agent in one process, in the foreground.
 
-If there are no Settings yet, they are made from the flags, or from the first of ANTHROPIC_API_KEY,
-OPENAI_API_KEY and OPENROUTER_API_KEY that is set. They refer to the variable, and never hold the key.`,
+If there are no Settings yet, they are made from the flags, or from the first provider's key that is set,
+such as ANTHROPIC_API_KEY or OPENAI_API_KEY. They refer to the variable, and never hold the key.`,
 		Example: `  ANTHROPIC_API_KEY=… piloop up
   piloop up --model qwen3:8b --base-url http://localhost:11434/v1`,
 		Args:        cobra.NoArgs,
@@ -66,7 +67,7 @@ func validateUp(opts server.Options) error {
 func greet(out io.Writer, dir datadir.Dir, settings *v1alpha1.Settings) {
 	model := "none; apply Settings, or " + strings.TrimPrefix(models.ErrNone.Error(), "no model is configured: ")
 	if settings != nil {
-		standard := settings.Spec.Model("")
+		standard, _ := models.Locate(*settings.Spec.Model(""), os.Getenv) // The status of Settings tells of a failure.
 		model = standard.Name + " at " + standard.BaseURL
 	}
 	fmt.Fprintf(out, `piloop is ready. Ctrl-C stops it.

@@ -57,7 +57,7 @@ func (d *Dashboard) fork(w http.ResponseWriter, r *http.Request) error {
 	}
 	fork := &v1alpha1.Session{ObjectMeta: metav1.ObjectMeta{Namespace: source.Namespace, GenerateName: source.Name + "-fork-"}, Spec: v1alpha1.SessionSpec{
 		ForkFrom:  &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(source.Name)},
-		AgentName: source.Spec.AgentName, Model: source.Spec.Model, Env: source.Spec.Env, Budget: source.Spec.Budget,
+		AgentName: source.Spec.AgentName, Model: source.Spec.Model, Thinking: source.Spec.Thinking, Env: source.Spec.Env, Budget: source.Spec.Budget,
 	}}
 	if err := d.api.Create(r.Context(), fork); err != nil {
 		return err

@@ -57,9 +57,10 @@ func (s sessionRow) Notices() (notices []metav1.Condition) {
 }
 
 type spending struct {
-	Tokens int64
-	Cost   float64
-	Priced bool
+	Tokens    int64
+	Cost      float64
+	Priced    bool
+	Estimated bool
 }
 
 func spendingOf(usage *v1alpha1.Usage) spending {
@@ -67,5 +68,5 @@ func spendingOf(usage *v1alpha1.Usage) spending {
 		return spending{}
 	}
 	cost, err := strconv.ParseFloat(string(usage.CostUSD), 64)
-	return spending{usage.InputTokens + usage.OutputTokens + usage.CacheReadTokens + usage.CacheWriteTokens, cost, err == nil}
+	return spending{usage.InputTokens + usage.OutputTokens + usage.CacheReadTokens + usage.CacheWriteTokens, cost, err == nil, usage.Estimated}
 }

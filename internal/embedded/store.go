@@ -28,7 +28,10 @@ import (
 // stateMigrations count the formats of state.db, whose table kine makes. Add one, if only a
 // comment, with each release that adds a field to a kind: an older piloop would install its own
 // CRDs, and drop that field from every object that it wrote.
-var stateMigrations = []string{"-- The kinds of v1alpha1.\n"}
+var stateMigrations = []string{
+	"-- The kinds of v1alpha1.\n",
+	"-- The facts of models, a Session's thinking, policies of MCP tools, and estimated usage.\n",
+}
 
 // etcdVersion is what kine claims to be. The API server picks its watch features by it.
 const etcdVersion = "3.6.11"

@@ -7,6 +7,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -21,12 +22,12 @@ func budgetOf(session *v1alpha1.Session, settings *v1alpha1.Settings) Budget {
 
 // Reached says whether a Session that has spent so much may send no further request.
 func (b Budget) Reached(spent events.Totals) *engine.Error {
-	tokens := spent.InputTokens + spent.OutputTokens + spent.CacheReadTokens + spent.CacheWriteTokens
+	tokens := spent.Read() + spent.OutputTokens
 	switch {
 	case b.MaxTotalTokens != 0 && tokens >= b.MaxTotalTokens:
 		return engine.Errorf(reason.BudgetReached,
 			"The Session has used %d tokens, and its budget is %d. Raise its spec.budget.maxTotalTokens, and send another Turn to go on.", tokens, b.MaxTotalTokens)
-	case b.MaxCostUSD != "" && rounded(spent.CostUSD) >= dollars(b.MaxCostUSD):
+	case b.MaxCostUSD != "" && rounded(spent.CostUSD) >= models.Dollars(b.MaxCostUSD):
 		return engine.Errorf(reason.BudgetReached,
 			"The Session has cost $%s, and its budget is $%s. Raise its spec.budget.maxCostUSD, and send another Turn to go on.", USD(spent.CostUSD), b.MaxCostUSD)
 	}
@@ -34,14 +35,11 @@ func (b Budget) Reached(spent events.Totals) *engine.Error {
 }
 
 // Cost returns what a request costs, or nil for a model without prices.
-func Cost(prices *v1alpha1.Prices, usage events.Usage) *float64 {
+func Cost(prices *models.Prices, usage events.Usage) *float64 {
 	if prices == nil {
 		return nil
 	}
-	return new(rounded((float64(usage.InputTokens)*dollars(prices.Input) +
-		float64(usage.OutputTokens)*dollars(prices.Output) +
-		float64(usage.CacheReadTokens)*dollars(cmp.Or(prices.CacheRead, prices.Input)) +
-		float64(usage.CacheWriteTokens)*dollars(cmp.Or(prices.CacheWrite, prices.Input))) / 1e6))
+	return new(rounded(prices.Of(usage)))
 }
 
 // USD writes an amount as a status shows it.
@@ -51,8 +49,3 @@ func USD(amount float64) v1alpha1.USD {
 
 // rounded drops the noise of binary fractions, at a billionth of a dollar.
 func rounded(amount float64) float64 { return math.Round(amount*1e9) / 1e9 }
-
-func dollars(amount v1alpha1.USD) float64 {
-	value, _ := strconv.ParseFloat(string(amount), 64) // Admission has checked it.
-	return value
-}

@@ -1,11 +1,9 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -15,95 +13,98 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/pkg/engine"
 )
-
-const (
-	defaultContextWindow = 128000
-	defaultMaxTokens     = 16384
-)
-
-var placeholder = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
-
-// Variables lists the environment variables that a model refers to.
-func Variables(model v1alpha1.Model) []string {
-	return variablesIn(append([]string{model.BaseURL, model.APIKey}, slices.Sorted(maps.Values(model.Headers))...)...)
-}
-
-func variablesIn(texts ...string) (names []string) {
-	for _, match := range placeholder.FindAllStringSubmatch(strings.Join(texts, " "), -1) {
-		if !slices.Contains(names, match[1]) {
-			names = append(names, match[1])
-		}
-	}
-	return names
-}
 
 // value drops the line break with which a value that was read from a file often ends.
 func (s Sources) value(variable string) string { return strings.TrimSpace(s.Getenv(variable)) }
 
-// Unset lists the variables that a model refers to and that have no value.
-func (s Sources) Unset(model v1alpha1.Model) []string {
-	return slices.DeleteFunc(Variables(model), func(name string) bool { return s.value(name) != "" })
+// Unset lists the variables that a model needs and that have no value.
+func (s Sources) Unset(declared v1alpha1.Model) []string {
+	model, _ := models.Locate(declared, s.Getenv) // Without an endpoint it needs only its own.
+	needed := models.VariablesIn(append([]string{model.BaseURL, model.APIKey}, slices.Sorted(maps.Values(model.Headers))...)...)
+	return slices.DeleteFunc(needed, func(name string) bool { return s.value(name) != "" })
 }
 
 // hostSecrets returns what the placeholders of all models hide: keys, headers, and what follows the
 // host in a URL.
-func (s Sources) hostSecrets(models []v1alpha1.Model) (secrets []string) {
-	for _, model := range models {
+func (s Sources) hostSecrets(all []v1alpha1.Model) (secrets []string) {
+	for _, declared := range all {
+		model, _ := models.Locate(declared, s.Getenv) // Without an endpoint it has only its own.
 		_, afterHost, _ := strings.Cut(strings.Replace(model.BaseURL, "://", "", 1), "/")
-		for _, name := range variablesIn(append(slices.Collect(maps.Values(model.Headers)), model.APIKey, afterHost)...) {
+		for _, name := range models.VariablesIn(append(slices.Collect(maps.Values(model.Headers)), model.APIKey, afterHost)...) {
 			secrets = append(secrets, s.value(name))
 		}
 	}
 	return secrets
 }
 
-// Model resolves a model's placeholders and its Secret. Its errors never show a value.
-func Model(model v1alpha1.Model, sources Sources) (engine.Model, *engine.Error) {
-	expand := func(text string) string {
-		return placeholder.ReplaceAllStringFunc(text, func(match string) string { return sources.value(match[2 : len(match)-1]) })
+// ResolveModel resolves a model's placeholders and its Secret, and adds what is known of it. Its errors never show a secret.
+func ResolveModel(declared v1alpha1.Model, sources Sources) (models.Facts, *engine.Error) {
+	located, err := models.Locate(declared, sources.Getenv)
+	if err != nil {
+		return models.Facts{}, errModel(declared.Name, "%v", err)
 	}
-	resolved := engine.Model{
-		Name:          model.Name,
-		ID:            cmp.Or(model.ID, model.Name),
-		API:           model.API,
-		BaseURL:       expand(model.BaseURL),
-		APIKey:        expand(model.APIKey),
-		Headers:       map[string]string{},
-		ContextWindow: cmp.Or(model.ContextWindow, defaultContextWindow),
-		MaxTokens:     cmp.Or(model.MaxTokens, defaultMaxTokens),
-		Reasoning:     model.Reasoning,
-		Retries:       int(ptr.Deref(model.Retries, 0)),
+	model, problem := sources.expand(located)
+	if problem != nil {
+		return models.Facts{}, problem
 	}
-	if ref := model.APIKeySecretRef; ref != nil {
-		system := resolver{Sources: sources, namespace: v1alpha1.SystemNamespace}
-		if resolved.APIKey = strings.TrimSpace(system.secret(*ref)); system.problem != nil {
-			return engine.Model{}, system.problem
+
+	told, goodEnough := models.Told{}, true
+	if !models.Listed(model) {
+		told, goodEnough = sources.Told(model)
+	}
+	facts, err := models.FactsOf(model, declared, located, told)
+	switch {
+	case err != nil:
+		return models.Facts{}, errModel(declared.Name, "%v", err)
+	case !goodEnough:
+		return facts, engine.Errorf(reason.WaitingForNode, "The node is asking the endpoint of model %q for its context window.", declared.Name)
+	case facts.ContextWindow < models.MinContextWindow:
+		return facts, errModel(declared.Name, "its context window has %d tokens, and an agent needs at least %d. "+
+			"Start its server with more, as with OLLAMA_CONTEXT_LENGTH=32768 or llama-server -c 32768", facts.ContextWindow, models.MinContextWindow)
+	}
+	return facts, nil
+}
+
+// expand returns where the model's requests go, and with what credentials.
+func (s Sources) expand(located v1alpha1.Model) (engine.Model, *engine.Error) {
+	model := engine.Model{
+		Name: located.Name, ID: located.ID, API: located.API,
+		BaseURL: models.Expand(located.BaseURL, s.value), APIKey: models.Expand(located.APIKey, s.value), Headers: map[string]string{},
+		Retries: int(ptr.Deref(located.Retries, 0)), MaxConcurrent: int(located.MaxConcurrent),
+	}
+	if ref := located.APIKeySecretRef; ref != nil {
+		system := resolver{Sources: s, namespace: v1alpha1.SystemNamespace}
+		if model.APIKey = strings.TrimSpace(system.secret(*ref)); system.problem != nil {
+			return model, system.problem
 		}
 	}
 	var badHeader string
-	for _, name := range slices.Sorted(maps.Keys(model.Headers)) {
-		if resolved.Headers[name] = expand(model.Headers[name]); !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(resolved.Headers[name]) {
+	for _, name := range slices.Sorted(maps.Keys(located.Headers)) {
+		model.Headers[name] = models.Expand(located.Headers[name], s.value)
+		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(model.Headers[name]) {
 			badHeader = name
 		}
 	}
 
-	var problem string
-	switch unset := sources.Unset(model); {
+	switch unset := s.Unset(located); {
 	case len(unset) > 0:
-		problem = fmt.Sprintf("the node agent's environment has no value for ${%s}. Export it where piloop starts, and restart piloop",
+		return model, errModel(model.Name, "the node agent's environment has no value for ${%s}. Export it where piloop starts, and restart piloop",
 			strings.Join(unset, "}, ${"))
-	case !isEndpoint(resolved.BaseURL):
-		problem = fmt.Sprintf("baseURL %s does not come to a URL such as https://host/v1, with no password in it. Correct it", model.BaseURL)
-	case strings.ContainsFunc(resolved.APIKey, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }):
-		problem = "its key holds a line break or a character outside ASCII. Copy the key again"
+	case !isEndpoint(model.BaseURL):
+		return model, errModel(model.Name, "baseURL %s does not come to a URL such as https://host/v1, with no password in it. Correct it", located.BaseURL)
+	case strings.ContainsFunc(model.APIKey, func(r rune) bool { return r > unicode.MaxASCII || unicode.IsControl(r) }):
+		return model, errModel(model.Name, "its key holds a line break or a character outside ASCII. Copy the key again")
 	case badHeader != "":
-		problem = fmt.Sprintf("the header %q has a name or a value that HTTP does not allow. Correct it", badHeader)
-	default:
-		return resolved, nil
+		return model, errModel(model.Name, "the header %q has a name or a value that HTTP does not allow. Correct it", badHeader)
 	}
-	return engine.Model{}, engine.Errorf(reason.InvalidConfiguration, "Model %q in Settings: %s.", model.Name, problem)
+	return model, nil
+}
+
+func errModel(name, format string, args ...any) *engine.Error {
+	return engine.Errorf(reason.InvalidConfiguration, "Model %q in Settings: %s.", name, fmt.Sprintf(format, args...))
 }
 
 func isEndpoint(text string) bool {

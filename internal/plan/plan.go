@@ -9,6 +9,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/subagent"
 	"github.com/piloop/piloop/internal/workspace"
 	"github.com/piloop/piloop/pkg/engine"
@@ -32,13 +33,16 @@ var NoSettings = engine.Errorf(reason.SettingsNotFound,
 const forkNote = "This conversation was forked. The present working directory is a copy of the one in its earlier messages. " +
 	"Work only in the present one."
 
+// defaultThinking is Pi's own default.
+const defaultThinking = "medium"
+
 // Plan is how a Session's next Turn runs, but for its prompt and what only the node knows.
 type Plan struct {
 	Turn      engine.Turn
 	Sandbox   workspace.Sandbox
 	Skills    []workspace.Skill
 	Budget    Budget
-	Prices    *v1alpha1.Prices
+	Prices    *models.Prices
 	Subagents []subagent.Role
 }
 
@@ -56,12 +60,16 @@ func Turn(in Inputs) (Plan, *engine.Error) {
 		return Plan{}, unknownModel(in, cmp.Or(in.Session.Spec.Model, role.Model))
 	}
 
-	r := resolver{Sources: in.Sources, namespace: in.Session.Namespace}
-	p := Plan{Budget: budgetOf(in.Session, in.Settings), Prices: declared.Cost, Turn: engine.Turn{
-		Session: in.Session.ID(), System: role.System, Thinking: role.Thinking,
+	model, problem := ResolveModel(*declared, in.Sources)
+	if problem == nil && model.SessionHeader != "" {
+		model.Headers[model.SessionHeader] = in.Session.ID()
+	}
+	r := resolver{Sources: in.Sources, namespace: in.Session.Namespace, problem: problem}
+	p := Plan{Budget: budgetOf(in.Session, in.Settings), Prices: model.Prices, Turn: engine.Turn{
+		Session: in.Session.ID(), System: role.System, Model: model.Model,
+		Thinking: model.NearestLevel(cmp.Or(string(role.Thinking), defaultThinking)),
 	}}
 	p.Turn.Tools, p.Turn.Ask = offered(role.Tools)
-	p.Turn.Model, r.problem = Model(*declared, in.Sources)
 	r.hide(p.Turn.Model.APIKey)
 	r.checkFit(p, role)
 	p.Skills, p.Turn.MCPServers = r.skills(role.Skills), r.mcpServers(role.MCPServers)
@@ -82,7 +90,11 @@ func (in Inputs) Model() *v1alpha1.Model {
 	if in.Settings == nil {
 		return nil
 	}
-	return in.Settings.Spec.Model(name)
+	selected := models.Select(&in.Settings.Spec, name)
+	if selected == nil && models.IsFamily(name) { // An Agent may use no model but those that Settings list.
+		return in.Settings.Spec.Model("")
+	}
+	return selected
 }
 
 func roleOf(in Inputs) (role v1alpha1.AgentSpec, problem *engine.Error) {
@@ -95,6 +107,7 @@ func roleOf(in Inputs) (role v1alpha1.AgentSpec, problem *engine.Error) {
 			problem = checkToolPolicy(in.Agent)
 		}
 	}
+	role.Thinking = cmp.Or(in.Session.Spec.Thinking, role.Thinking)
 	if in.Session.Spec.ForkFrom != nil {
 		role.System = strings.TrimSpace(role.System + "\n\n" + forkNote)
 	}
@@ -109,8 +122,9 @@ func (r *resolver) checkFit(p Plan, role v1alpha1.AgentSpec) {
 	switch tools := p.Turn.Tools; {
 	case p.Budget.MaxCostUSD != "" && p.Prices == nil:
 		r.fail(reason.InvalidConfiguration, "The budget caps the cost, but model %q has no prices. Give it a cost in Settings, or cap tokens.", p.Turn.Model.Name)
-	case role.Thinking != "" && role.Thinking != "off" && !p.Turn.Model.Reasoning:
-		r.fail(reason.InvalidConfiguration, "The Agent sets thinking, but model %q does not have reasoning: true in Settings. Set that, or leave thinking out.", p.Turn.Model.Name)
+	case role.Thinking != "" && role.Thinking != engine.ThinkingOff && !p.Turn.Model.Reasoning:
+		r.fail(reason.InvalidConfiguration,
+			"Thinking is set to %s, but model %q is not known to think. Give it reasoning: true in Settings, or set thinking to off.", role.Thinking, p.Turn.Model.Name)
 	case len(role.Skills) > 0 && tools != nil && !slices.Contains(tools, "read") && !slices.Contains(tools, "bash"):
 		r.fail(reason.InvalidConfiguration, "The Agent has skills, but no tool to read them with. Add read to its tools.")
 	}
@@ -131,9 +145,14 @@ func (r *resolver) skills(declared []v1alpha1.Skill) (all []workspace.Skill) {
 
 func (r *resolver) mcpServers(declared []v1alpha1.MCPServer) (all []engine.MCPServer) {
 	for _, each := range declared {
-		all = append(all, engine.MCPServer{
+		server := engine.MCPServer{
 			Name: each.Name, Command: each.Command, Args: each.Args, Env: r.values(each.Env), URL: each.URL, Headers: r.values(each.Headers),
-		})
+			Policy: engine.Policy(each.PermissionPolicy), Policies: map[string]engine.Policy{},
+		}
+		for _, tool := range each.Tools {
+			server.Policies[tool.Name] = engine.Policy(tool.PermissionPolicy)
+		}
+		all = append(all, server)
 	}
 	return all
 }

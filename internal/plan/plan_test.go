@@ -6,6 +6,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/models"
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 func getenv(name string) string {
@@ -14,15 +16,30 @@ func getenv(name string) string {
 	}[name]
 }
 
-var _ = Describe("Model", func() {
+func telling(told models.Told, goodEnough bool) Sources {
+	return Sources{Getenv: getenv, Told: func(engine.Model) (models.Told, bool) { return told, goodEnough }}
+}
+
+var sources = telling(models.Told{}, true)
+
+var _ = Describe("ResolveModel", func() {
 	It("resolves placeholders once, without the space around their values", func() {
-		Expect(Model(v1alpha1.Model{Name: "m", BaseURL: "https://${HOST}/v1", APIKey: "${KEY}"}, Sources{Getenv: getenv})).To(And(
+		Expect(ResolveModel(v1alpha1.Model{Name: "m", BaseURL: "https://${HOST}/v1", APIKey: "${KEY}"}, sources)).To(And(
 			HaveField("ID", "m"), HaveField("BaseURL", "https://llm.test/v1"), HaveField("APIKey", "sk-secret"), HaveField("ContextWindow", int64(128000))))
-		Expect(Model(v1alpha1.Model{BaseURL: "http://h", APIKey: "${NESTED}"}, Sources{Getenv: getenv})).To(HaveField("APIKey", "${KEY}"))
+		Expect(ResolveModel(v1alpha1.Model{BaseURL: "http://h", APIKey: "${NESTED}"}, sources)).To(HaveField("APIKey", "${KEY}"))
+	})
+
+	It("waits for what an endpoint tells, and refuses a window that no agent can work in", func() {
+		local := v1alpha1.Model{Name: "m", BaseURL: "http://h"}
+		_, problem := ResolveModel(local, telling(models.Told{}, false))
+		Expect(problem).To(HaveField("Reason", reason.WaitingForNode))
+		_, problem = ResolveModel(local, telling(models.Told{ContextWindow: 4096}, true))
+		Expect(problem).To(And(HaveField("Reason", reason.InvalidConfiguration), HaveField("Message", ContainSubstring("OLLAMA_CONTEXT_LENGTH"))))
+		Expect(ResolveModel(v1alpha1.Model{Name: "claude-sonnet-5-5", APIKey: "${KEY}"}, telling(models.Told{}, false))).To(HaveField("ContextWindow", int64(1_000_000)))
 	})
 
 	DescribeTable("names what is wrong, and never a value", func(baseURL, key, message string) {
-		_, problem := Model(v1alpha1.Model{Name: "m", BaseURL: baseURL, APIKey: key}, Sources{Getenv: getenv})
+		_, problem := ResolveModel(v1alpha1.Model{Name: "m", BaseURL: baseURL, APIKey: key}, sources)
 		Expect(problem.Reason).To(Equal(reason.InvalidConfiguration))
 		Expect(problem.Message).To(And(ContainSubstring(message), Not(ContainSubstring("sk-secret"))))
 	},
@@ -38,7 +55,7 @@ var _ = Describe("Model", func() {
 var _ = Describe("Turn", func() {
 	var in Inputs
 	BeforeEach(func() {
-		in = Inputs{Sources: Sources{Getenv: getenv}, Session: &v1alpha1.Session{}, Agent: &v1alpha1.Agent{}, Settings: &v1alpha1.Settings{}}
+		in = Inputs{Sources: sources, Session: &v1alpha1.Session{}, Agent: &v1alpha1.Agent{}, Settings: &v1alpha1.Settings{}}
 		in.Session.Spec.AgentName = "scout"
 		for _, name := range []string{"first", "default", "agents", "sessions"} {
 			in.Settings.Spec.Models = append(in.Settings.Spec.Models, v1alpha1.Model{Name: name, BaseURL: "http://h"})
@@ -53,6 +70,33 @@ var _ = Describe("Turn", func() {
 		Expect(Turn(in)).To(HaveField("Turn.Model.ID", "agents"))
 		in.Session.Spec.Model = "sessions"
 		Expect(Turn(in)).To(HaveField("Turn.Model.ID", "sessions"))
+	})
+
+	It("takes a family's first model in Settings, and else the default or the parent's", func() {
+		in.Settings.Spec.Models[2].ID = "claude-haiku-4-5"
+		in.Agent.Spec.Model, in.Agent.Spec.Subagents = "haiku", []v1alpha1.ObjectName{"helper"}
+		in.Subagents = []*v1alpha1.Agent{{Spec: v1alpha1.AgentSpec{Model: "opus"}}}
+		Expect(Turn(in)).To(And(HaveField("Turn.Model.Name", "agents"), HaveField("Subagents", HaveExactElements(HaveField("Model", "agents")))))
+		in.Agent.Spec.Model = "opus"
+		Expect(Turn(in)).To(HaveField("Turn.Model.Name", "first"))
+	})
+
+	DescribeTable("takes the nearest level of thinking that the model has", func(id string, agents, sessions v1alpha1.ThinkingLevel, want string) {
+		in.Settings.Spec.Models[0].ID, in.Agent.Spec.Thinking, in.Session.Spec.Thinking = id, agents, sessions
+		Expect(Turn(in)).To(HaveField("Turn.Thinking", want))
+	},
+		Entry("medium by default", "claude-sonnet-5-5", nil, nil, "medium"),
+		Entry("the Agent's", "claude-sonnet-5-5", v1alpha1.ThinkingLevel("max"), nil, "max"),
+		Entry("the Session's before that", "claude-sonnet-5-5", v1alpha1.ThinkingLevel("max"), v1alpha1.ThinkingLevel("high"), "high"),
+		Entry("the least, for one that cannot stop", "claude-sonnet-5-5", nil, v1alpha1.ThinkingLevel("off"), "low"),
+		Entry("the most that it has", "claude-haiku-4-5", nil, v1alpha1.ThinkingLevel("max"), "high"),
+		Entry("off for one that cannot think", "gpt-4.1", nil, nil, "off"),
+	)
+
+	It("refuses a policy for an MCP tool on Pi", func() {
+		in.Agent.Spec.MCPServers = []v1alpha1.MCPServer{{Name: "db", Tools: []v1alpha1.MCPTool{{Name: "drop", PermissionPolicy: v1alpha1.PolicyAlwaysAsk}}}}
+		_, problem := Turn(in)
+		Expect(problem).To(And(HaveField("Reason", reason.ToolPolicyNotSupported), HaveField("Message", ContainSubstring("(db) has always_ask"))))
 	})
 
 	It("hides the keys of all models, and a token in a URL, but not a host's name", func() {

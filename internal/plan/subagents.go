@@ -6,6 +6,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/subagent"
 )
 
@@ -33,6 +34,9 @@ func (r *resolver) subagents(in Inputs, parentsModel string) (roles []subagent.R
 			continue
 		}
 		spec := in.Subagents[i].Spec
+		if models.IsFamily(spec.Model) && models.Select(&in.Settings.Spec, spec.Model) == nil {
+			spec.Model = ""
+		}
 		tools, _ := offered(spec.Tools)
 		roles = append(roles, subagent.Role{
 			Name: string(name), Description: spec.Description, Model: cmp.Or(spec.Model, parentsModel),

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/utils/ptr"
@@ -37,6 +38,15 @@ func checkToolPolicy(agent *v1alpha1.Agent) *engine.Error {
 			declared = append(declared, fmt.Sprintf("spec.tools[%d] (%s) is disabled", i, tool.Name))
 		} else if policy := cmp.Or(tool.PermissionPolicy, v1alpha1.PolicyAlwaysAllow); policy != v1alpha1.PolicyAlwaysAllow {
 			declared = append(declared, fmt.Sprintf("spec.tools[%d] (%s) is %s", i, tool.Name, policy))
+		}
+	}
+	for i, server := range agent.Spec.MCPServers {
+		policies := []string{cmp.Or(server.PermissionPolicy, v1alpha1.PolicyAlwaysAllow)}
+		for _, tool := range server.Tools {
+			policies = append(policies, tool.PermissionPolicy)
+		}
+		if strict := slices.IndexFunc(policies, func(policy string) bool { return policy != v1alpha1.PolicyAlwaysAllow }); strict >= 0 {
+			declared = append(declared, fmt.Sprintf("spec.mcpServers[%d] (%s) has %s", i, server.Name, policies[strict]))
 		}
 	}
 	if declared == nil {

@@ -8,13 +8,16 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
 // Sources are where a plan's values come from.
 type Sources struct {
-	Getenv            func(name string) string
+	Getenv            models.Getenv
 	Secret, ConfigMap func(namespace, name string) Found
+	// Told returns what a model's endpoint says of it, and whether that is good enough to go on with.
+	Told func(engine.Model) (_ models.Told, goodEnough bool)
 }
 
 // Found is the result of reading a Secret or a ConfigMap.

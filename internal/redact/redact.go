@@ -123,3 +123,6 @@ func (s *Stream) Flush() string {
 	s.held = ""
 	return clean
 }
+
+// Holding reports whether the text so far ends in what may be the beginning of a secret.
+func (s *Stream) Holding() bool { return s.held != "" }

@@ -1,8 +1,9 @@
-// Package relay stands between an agent and its model's provider, so that the agent never has the key.
+// Package relay stands between an engine and its model's provider. The engine never gets the key, and
+// whatever is peculiar to a provider is dealt with here, once for both engines: its dialect, its refusals
+// and its rate limits.
 package relay
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -11,36 +12,31 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"path"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/piloop/piloop/internal/redact"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-const (
-	maxErrorBytes = 1 << 20
-	toolsPath     = "/tools"
-)
-
-// endpoints are all that a token opens. The key may be good for more, such as files or billing.
-var endpoints = map[string]string{
-	"openai-completions": "/chat/completions",
-	"openai-responses":   "/responses",
-	"anthropic-messages": "/v1/messages",
-}
+const toolsPath = "/tools"
 
 // Relay listens on loopback.
 type Relay struct {
 	server    *http.Server
 	address   string
 	transport *http.Transport
-	routes    sync.Map // From token to *route.
+	routes    sync.Map // From token to *Route.
+	queues    sync.Map // From queueKey to *semaphore.Weighted.
+
+	// firstDelay comes after a first failure, and doubles with each further one.
+	firstDelay time.Duration
+	// maxSilence gives a model on a small machine the time to read a long context.
+	maxSilence time.Duration
 }
 
 // Start returns a Relay that reaches providers through the host's proxy, trusting the host's authorities.
@@ -49,29 +45,20 @@ func Start(ctx context.Context) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{address: listener.Addr().String(), transport: http.DefaultTransport.(*http.Transport).Clone()}
+	r := &Relay{
+		address: listener.Addr().String(), transport: http.DefaultTransport.(*http.Transport).Clone(),
+		firstDelay: time.Second, maxSilence: 10 * time.Minute,
+	}
 	r.transport.MaxIdleConnsPerHost = 64
-	r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute, ErrorLog: quiet}
+	r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = r.server.Serve(listener) }() // It returns when closed.
 	return r, nil
 }
-
-var quiet = log.New(io.Discard, "", 0)
 
 // Close ends all requests.
 func (r *Relay) Close() error {
 	r.transport.CloseIdleConnections()
 	return r.server.Close()
-}
-
-// route leads one token to one provider.
-type route struct {
-	model    engine.Model
-	endpoint *url.URL
-	secrets  redact.Secrets
-	admit    func(context.Context) error
-	tools    http.Handler
-	open     context.Context
 }
 
 // NewToken returns one that is void until it is opened.
@@ -81,118 +68,58 @@ func NewToken() string {
 
 // Disguise returns the model as an agent is to see it: at the relay, with the token for a key.
 func (r *Relay) Disguise(model engine.Model, token string) engine.Model {
-	var host string
-	if base, err := url.Parse(model.BaseURL); err == nil { // Open reports an error.
-		host = base.Hostname()
-	}
 	// Pi knows a provider's quirks by finding its host anywhere in the URL.
-	model.BaseURL, model.APIKey, model.Headers = "http://"+path.Join(r.address, url.PathEscape(host)), token, nil
+	model.BaseURL, model.APIKey, model.Headers = "http://"+path.Join(r.address, url.PathEscape(model.Host)), token, nil
 	return model
 }
 
 // ToolsURL takes the calls of the tools that the node agent runs.
 func (r *Relay) ToolsURL() string { return "http://" + r.address + toolsPath }
 
-// Open leads the token to the model, and to the tools unless those are nil. Each model request first
-// waits for admit. After revoke the token is void again, and its requests end.
-func (r *Relay) Open(token string, model engine.Model, secrets redact.Secrets, admit func(context.Context) error, tools http.Handler) (revoke func(), err error) {
-	base, err := url.Parse(model.BaseURL)
-	if err != nil {
-		return nil, err
-	}
-	base.Path, base.RawPath = strings.TrimRight(base.Path, "/"), ""
-	if model.API == "anthropic-messages" {
-		base.Path = strings.TrimSuffix(base.Path, "/v1") // It is part of the endpoint.
-	}
-	endpoint := *base
-	endpoint.Path += endpoints[model.API]
-	open, void := context.WithCancel(context.Background())
-	r.routes.Store(token, &route{model, &endpoint, secrets, admit, tools, open})
-	return func() {
-		r.routes.Delete(token)
-		void()
-	}, nil
-}
-
 func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	found, known := r.routes.Load(cmp.Or(request.Header.Get("X-Api-Key"), strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer ")))
+	header := request.Header
+	token := cmp.Or(header.Get("X-Api-Key"), header.Get("X-Goog-Api-Key"), strings.TrimPrefix(header.Get("Authorization"), "Bearer "))
+	route, known := r.routes.Load(token)
 	if !known {
-		refuse(w, http.StatusUnauthorized, "this token is not that of a running Turn")
+		refuse(w, http.StatusUnauthorized, "piloop: this token is not that of a running Turn")
 		return
 	}
-	route := found.(*route)
-	if request.Method == http.MethodPost && request.URL.Path == toolsPath && route.tools != nil {
-		route.tools.ServeHTTP(w, request)
-		return
-	}
-	if request.Method != http.MethodPost || !strings.HasSuffix(request.URL.Path, endpoints[route.model.API]) {
-		refuse(w, http.StatusForbidden, "this token is good for model requests only")
-		return
-	}
-	ctx, cancel := context.WithCancel(request.Context())
-	defer cancel()
-	defer context.AfterFunc(route.open, cancel)()
-	if err := route.admit(ctx); err != nil {
-		refuse(w, http.StatusForbidden, err.Error())
-		return
-	}
-	// The provider may answer while the end of the request is still being read.
-	_ = http.NewResponseController(w).EnableFullDuplex()
-	proxy := httputil.ReverseProxy{
-		Rewrite: route.rewrite, ModifyResponse: route.clean, Transport: r.transport, FlushInterval: -1, ErrorLog: quiet,
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			refuse(w, http.StatusBadGateway, "the provider could not be reached: "+route.secrets.String(err.Error()))
-		},
-	}
-	proxy.ServeHTTP(w, request.WithContext(ctx))
+	route.(*Route).serve(w, request)
 }
 
-// rewrite takes nothing of the destination from the request but its query.
-func (r *route) rewrite(p *httputil.ProxyRequest) {
-	target := *r.endpoint
-	target.RawQuery = strings.Trim(target.RawQuery+"&"+p.Out.URL.RawQuery, "&")
-	p.Out.URL, p.Out.Host = &target, ""
-
-	header := p.Out.Header
-	for _, name := range []string{"Authorization", "X-Api-Key", "Accept-Encoding", "Upgrade", "Connection"} {
-		header.Del(name)
-	}
-	switch {
-	case r.model.APIKey == "":
-	case r.model.API == "anthropic-messages":
-		header.Set("X-Api-Key", r.model.APIKey)
-	default:
-		header.Set("Authorization", "Bearer "+r.model.APIKey)
-	}
-	for name, value := range r.model.Headers {
-		header.Set(name, value)
-	}
+// queueKey makes one queue of all entries in Settings that have the same model and the same limit.
+type queueKey struct {
+	baseURL, id string
+	limit       int
 }
 
-// clean keeps a provider from handing the key to the agent, as some do when they refuse it.
-func (r *route) clean(response *http.Response) error {
-	for _, values := range response.Header {
-		for i := range values {
-			values[i] = r.secrets.String(values[i])
-		}
-	}
-	if response.StatusCode < http.StatusMultipleChoices {
+// queueOf returns nil for a model without maxConcurrent.
+func (r *Relay) queueOf(model engine.Model) *semaphore.Weighted {
+	if model.MaxConcurrent == 0 {
 		return nil
 	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
-	stream := redact.Stream{Secrets: r.secrets}
-	text := stream.Push(string(body))
-	if len(body) < maxErrorBytes {
-		text += stream.Flush()
-	}
-	response.Body, response.ContentLength = io.NopCloser(bytes.NewBufferString(text)), int64(len(text))
-	response.Header.Set("Content-Length", strconv.Itoa(len(text)))
-	return err
+	key := queueKey{model.BaseURL, model.ID, model.MaxConcurrent}
+	queue, _ := r.queues.LoadOrStore(key, semaphore.NewWeighted(int64(model.MaxConcurrent)))
+	return queue.(*semaphore.Weighted)
+}
+
+type object = map[string]any
+
+func encode(value any) []byte {
+	document, _ := json.Marshal(value) // The relay builds only plain data.
+	return document
+}
+
+func errorBody(message string) object {
+	return object{"type": "error", "error": object{"type": "relay_error", "message": message}}
 }
 
 func refuse(w http.ResponseWriter, status int, message string) {
+	writeJSON(w, status, encode(errorBody(message)))
+}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]any{"error": map[string]string{"type": "relay_error", "message": "piloop: " + message}})
+	_, _ = w.Write(body) // If it fails, the engine is gone.
 }

@@ -2,19 +2,13 @@ package runner
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/piloop/piloop/internal/subagent"
 	"github.com/piloop/piloop/pkg/engine"
 )
-
-// maxCallBytes has room for every task of a call at the limit of a prompt.
-const maxCallBytes = 8 << 20
 
 // delegation serves the subagent tool of one run, one call at a time: two would share the files.
 type delegation struct {
@@ -26,13 +20,13 @@ type delegation struct {
 
 	mu sync.Mutex
 	// answers are by the number of the call, so that one which is repeated starts nothing.
-	answers map[int]engine.NodeToolResult
+	answers map[int]engine.ToolResult
 	// served are the ids of the agent.tool_use events that have had their call.
 	served map[string]bool
 }
 
 func (r *Runner) delegate(ctx context.Context, parent *run) *delegation {
-	d := &delegation{runner: r, parent: parent, answers: map[int]engine.NodeToolResult{}, served: map[string]bool{}}
+	d := &delegation{runner: r, parent: parent, answers: map[int]engine.ToolResult{}, served: map[string]bool{}}
 	d.running, d.stop = context.WithCancel(ctx)
 	return d
 }
@@ -45,38 +39,25 @@ func (d *delegation) end() {
 	clear(d.answers)
 }
 
-// handler takes the calls of an engine in another process. It is nil for a run that has no such tool.
-func (d *delegation) handler() http.Handler {
-	if d.parent.Subagents == nil {
-		return nil
-	}
-	return d
-}
-
-func (d *delegation) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var call engine.NodeToolCall
-	if err := json.NewDecoder(io.LimitReader(r.Body, maxCallBytes)).Decode(&call); err != nil {
-		http.Error(w, "piloop could not read the call: "+err.Error(), http.StatusBadRequest)
-		return
-	}
+// serveOnce finds the event that a call is for. A call that is repeated gets the same result.
+func (d *delegation) serveOnce(call engine.NodeToolCall) engine.ToolResult {
 	d.mu.Lock()
-	answer, repeated := d.answers[call.Number]
-	if !repeated {
-		if useID, err := d.nextUse(); err != nil {
-			answer = engine.NodeToolResult{Text: err.Error(), Failed: true}
-		} else {
-			answer = d.serve(useID, call.Input)
-			d.answers[call.Number] = answer
-		}
+	defer d.mu.Unlock()
+	if answer, repeated := d.answers[call.Number]; repeated {
+		return answer
 	}
-	d.mu.Unlock()
-	_ = json.NewEncoder(w).Encode(answer) // If it fails the engine is gone, or asks again.
+	useID, err := d.nextUse()
+	if err != nil {
+		return engine.ToolResult{Text: err.Error(), Failed: true}
+	}
+	d.answers[call.Number] = d.serve(useID, call.Input)
+	return d.answers[call.Number]
 }
 
-func (d *delegation) serve(useID string, input []byte) (answer engine.NodeToolResult) {
+func (d *delegation) serve(useID string, input []byte) (answer engine.ToolResult) {
 	parsed, err := subagent.Parse(input, d.parent.Subagents)
 	if err != nil {
-		return engine.NodeToolResult{Text: err.Error(), Failed: true}
+		return engine.ToolResult{Text: err.Error(), Failed: true}
 	}
 	defer d.runner.lendSlot(d.parent)(d.running)
 	answer.Text, answer.Failed = parsed.Run(d.running, func(ctx context.Context, task subagent.Task) subagent.Result {

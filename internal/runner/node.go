@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/piloop/piloop/internal/mcpclient"
+	"github.com/piloop/piloop/internal/relay"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -14,9 +16,22 @@ type node struct {
 	runner   *Runner
 	run      *run
 	children *delegation
+	servers  *mcpclient.Client
+	route    *relay.Route
 }
 
-func (n node) Remember(entries []events.Memory, batch ...events.Event) (err error) {
+func (n *node) Explain(errorText string) *engine.RequestFailure { return n.route.Explain(errorText) }
+
+func (n *node) showRateLimit(why string) {
+	if n.run.recorder.setRateLimit(why) {
+		n.runner.notify(Change{Turn: n.run.Key})
+	}
+}
+
+// notice leaves a failure to store it to the engine's next event, which meets the same.
+func (n *node) notice(text string) { _ = n.run.recorder.note(events.NewText(events.Notice, text)) }
+
+func (n *node) Remember(entries []events.Memory, batch ...events.Event) (err error) {
 	sealed := make([]events.Memory, len(entries))
 	for i, entry := range entries {
 		if entry.Body, err = n.run.recorder.secrets.Seal(entry.Body); err != nil {
@@ -27,7 +42,7 @@ func (n node) Remember(entries []events.Memory, batch ...events.Event) (err erro
 	return n.run.recorder.remember(sealed, batch)
 }
 
-func (n node) Recall(ctx context.Context) ([]events.Memory, error) {
+func (n *node) Recall(ctx context.Context) ([]events.Memory, error) {
 	entries, err := n.runner.Log.Recall(ctx, n.run.Turn.Session)
 	for i := range entries {
 		if unsealed, err := n.run.recorder.secrets.Unseal(entries[i].Body); err == nil { // Else the engine tells of the damage.
@@ -37,12 +52,8 @@ func (n node) Recall(ctx context.Context) ([]events.Memory, error) {
 	return entries, err
 }
 
-func (n node) Call(useID string, input []byte) engine.NodeToolResult {
-	return n.children.serve(useID, input)
-}
-
 // Ask gives up the Turn's slot meanwhile, since the user may be asleep.
-func (n node) Ask(ctx context.Context, useID string) (engine.Decision, error) {
+func (n *node) Ask(ctx context.Context, useID string) (engine.Decision, error) {
 	show := func(useID string) {
 		n.run.recorder.ask(useID)
 		n.runner.notify(n.run.change())
@@ -58,7 +69,7 @@ func (n node) Ask(ctx context.Context, useID string) (engine.Decision, error) {
 }
 
 // Steering claims each message's Turn as it stores the message, so that none is delivered twice.
-func (n node) Steering() (prompts []string, err error) {
+func (n *node) Steering() (prompts []string, err error) {
 	err = n.run.inbox.deliver(func(message Steering) error {
 		host := n.run.recorder.snapshot()
 		said := []events.Event{events.NewText(events.UserMessage, message.Prompt)}

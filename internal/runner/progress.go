@@ -14,7 +14,7 @@ func (r *recorder) snapshot() events.Turn {
 	defer r.mu.Unlock()
 	turn := r.turn
 	if !turn.Finished() {
-		turn.Totals, turn.Asks = totals, r.asks
+		turn.Totals, turn.Asks, turn.RateLimit = totals, r.asks, r.rateLimit
 	}
 	return turn
 }
@@ -81,6 +81,14 @@ func (r *recorder) ask(useID string) {
 			r.asks = &open
 		}
 	}
+}
+
+func (r *recorder) setRateLimit(why string) (changed bool) {
+	why = r.cleanMessage(why)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	changed, r.rateLimit = why != r.rateLimit, why
+	return changed
 }
 
 // children are all that the Turn has had, by name.

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/clip"
 	"github.com/piloop/piloop/internal/metrics"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/plan"
 	"github.com/piloop/piloop/internal/redact"
 	"github.com/piloop/piloop/pkg/engine"
@@ -31,10 +31,12 @@ type recorder struct {
 	secrets redact.Secrets
 	// spent is called when the Turn's totals have grown.
 	spent        func()
-	prices       *v1alpha1.Prices
+	prices       *models.Prices
 	meter        meter
 	usage        metrics.Usage
 	filesChanged *int64
+	// unreported, once the engine runs, returns the usage that only the relay knows of.
+	unreported func() events.Usage
 
 	previewID string
 	preview   redact.Stream
@@ -44,6 +46,8 @@ type recorder struct {
 	tally tally
 	// asks is the call that waits for the user.
 	asks *events.Event
+	// rateLimit says why its model requests wait, while they do.
+	rateLimit string
 	// working are the recorders of its children, by name, from their start until their usage is in the tally.
 	working map[string]*recorder
 }
@@ -88,6 +92,7 @@ func (r *recorder) remember(entries []events.Memory, batch []events.Event) error
 			return err
 		}
 	}
+	r.addUnreported(batch)
 	first := opens && r.starting()
 	if err := r.store(entries, batch); err != nil {
 		return err
@@ -99,6 +104,19 @@ func (r *recorder) remember(entries []events.Memory, batch []events.Event) error
 		metrics.FirstRequest.Observe(time.Since(r.turn.StartedAt).Seconds())
 	}
 	return nil
+}
+
+// addUnreported completes the usage of a request that has ended. Of a failed one, the relay knows all that the engine does.
+func (r *recorder) addUnreported(batch []events.Event) {
+	i := slices.IndexFunc(batch, func(event events.Event) bool { return event.Type == events.ModelRequestEnd })
+	if i < 0 || r.unreported == nil {
+		return
+	}
+	if more := r.unreported(); batch[i].Failed() && more != (events.Usage{}) {
+		batch[i].ModelUsage = &more
+	} else {
+		batch[i].ModelUsage = new(batch[i].ModelUsage.Plus(more))
+	}
 }
 
 // note stores events. Unlike Append it may be called beside the engine.

@@ -210,6 +210,9 @@ func (r *Runner) execute(ctx context.Context, run *run) {
 		"The Turn ran for longer than its timeout (%s). Send another Turn to go on, with a higher spec.timeout.", run.Timeout))
 	defer cancel()
 	outcome := cmp.Or(problemOf(r.work(limited, run)), completed)
+	if why := run.recorder.snapshot().RateLimit; why != "" && outcome.Reason == reason.TimedOut {
+		outcome = engine.Errorf(outcome.Reason, "%s It was waiting with %s: %s", outcome.Message, reason.RateLimited, why)
+	}
 	r.finish(context.WithoutCancel(ctx), run, outcome, time.Now()) // Run has waited for the deadline.
 	if turn := run.recorder.snapshot(); turn.Finished() {
 		metrics.Duration.Observe(turn.FinishedAt.Sub(turn.StartedAt).Seconds())

@@ -7,15 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/confine"
+	"github.com/piloop/piloop/internal/mcpclient"
 	"github.com/piloop/piloop/internal/plan"
 	"github.com/piloop/piloop/internal/proctree"
 	"github.com/piloop/piloop/internal/redact"
+	"github.com/piloop/piloop/internal/relay"
 	"github.com/piloop/piloop/internal/workspace"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -25,6 +27,8 @@ const (
 	// maxVerifyBytes leaves the recorder nothing to cut, so the end of the output is whole.
 	maxVerifyBytes = MaxToolResultBytes
 	recordTimeout  = 5 * time.Minute
+	// maxBytesPerToken is more than prose or code comes to. Some servers would cut a longer prompt in silence.
+	maxBytesPerToken = 5
 )
 
 // brief completes a plan's Turn with what only the node knows. Its model is at the relay, under the token.
@@ -40,7 +44,7 @@ func (r *Runner) brief(planned plan.Plan, token string) (turn engine.Turn, layou
 	layout = cmp.Or(layout, &workspace.Layout{})
 	instructions, instructionsErr := w.Instructions(layout)
 	skills, readable, skillsErr := w.Skills(planned.Skills)
-	if err := cmp.Or(instructionsErr, skillsErr, r.findServers(turn.MCPServers)); err != nil {
+	if err := cmp.Or(instructionsErr, skillsErr); err != nil {
 		return turn, nil, engine.Errorf(reason.InvalidConfiguration, "Correct this, and send another Turn: %s.", redact.New(w.Secrets...).String(err.Error()))
 	}
 
@@ -54,41 +58,58 @@ func (r *Runner) brief(planned plan.Plan, token string) (turn engine.Turn, layou
 	return turn, layout, nil
 }
 
-// findServers catches the commonest fault, since Pi goes on in silence without a server that fails.
-func (r *Runner) findServers(servers []engine.MCPServer) error {
-	for _, server := range servers {
-		onPath := server.Command != "" && filepath.Base(server.Command) == server.Command
-		if onPath && confine.LookPath(r.Workspaces.Host.Environment(), server.Command) == "" {
-			return fmt.Errorf("MCP server %q: there is no %s on the node's PATH", server.Name, server.Command)
-		}
+// work has the agent answer, and verifies the result.
+func (r *Runner) work(ctx context.Context, run *run) error {
+	if err := r.converse(ctx, run); err != nil {
+		return err
 	}
-	return nil
+	if strings.TrimSpace(run.recorder.answer()) == "" {
+		return engine.Errorf(reason.EmptyAnswer, "The agent has ended with no answer. Send another Turn, or choose another model.")
+	}
+	if run.Verify == "" {
+		return nil
+	}
+	return r.verify(ctx, run)
 }
 
-// work has the agent answer, through the relay, and verifies the result.
-func (r *Runner) work(ctx context.Context, run *run) error {
-	children := r.delegate(ctx, run)
-	defer children.end()
-	admit := func(request context.Context) error { return cmp.Or(run.recorder.meter.admit(request), context.Cause(ctx)) }
-	revoke, err := r.Relay.Open(run.token, run.Turn.Model, run.recorder.secrets, admit, children.handler())
+// converse runs the engine, with its model at the relay, its MCP servers and its subagents.
+func (r *Runner) converse(ctx context.Context, run *run) (err error) {
+	defer run.inbox.close()
+	if size := int64(len(run.Turn.Prompt)); size > maxBytesPerToken*run.Turn.Model.ContextWindow {
+		return engine.Overflow(run.Turn.Model, fmt.Sprintf("it has %d KiB", size>>10))
+	}
+	n := &node{runner: r, run: run, children: r.delegate(ctx, run), servers: r.connectServers(run)}
+	defer func() { run.strays = !n.servers.Close(ctx) }()
+	defer n.children.end()
+
+	n.route, err = r.Relay.Open(ctx, relay.Options{
+		Token: run.token, Model: run.Turn.Model, Secrets: run.recorder.secrets, Tools: n,
+		Admit: run.recorder.meter.admit, RateLimited: n.showRateLimit, Notice: n.notice,
+	})
 	if err != nil {
 		return err
 	}
-	run.briefed.Node = node{r, run, children}
-	err = r.Engines[run.Engine].Run(ctx, run.briefed, run.recorder)
-	revoke()
-	run.inbox.close()
-	if children.end(); err != nil || run.Verify == "" {
-		return err
-	}
-	return r.verify(ctx, run)
+	defer n.route.Close()
+	run.briefed.Node, run.recorder.unreported = n, n.route.TakeUnreported
+	return r.Engines[run.Engine].Run(ctx, run.briefed, run.recorder)
+}
+
+func (r *Runner) connectServers(run *run) *mcpclient.Client {
+	turn := run.briefed
+	return mcpclient.Connect(mcpclient.Options{
+		Servers: turn.MCPServers, Secrets: turn.Secrets, CleanupTimeout: turn.CleanupTimeout,
+		Command: proctree.Command{
+			Dir: turn.WorkDir, Env: slices.Concat(r.Workspaces.Host.Environment(), turn.Env), Mark: run.workspace.Mark(),
+			Confine: func() (*os.File, error) { return turn.Confine(nil, nil) },
+		},
+	})
 }
 
 func (r *Runner) verify(ctx context.Context, run *run) error {
 	output := redact.NewTail(maxVerifyBytes, run.Sandbox.Secrets...)
 	failure := run.workspace.Shell(ctx, run.layout, run.Verify, r.CleanupTimeout, output)
 	_, exited := errors.AsType[proctree.ExitError](failure)
-	run.strays = failure != nil && !exited
+	run.strays = run.strays || failure != nil && !exited
 
 	event := events.NewText(events.Verification, output.String())
 	event.IsError, event.Truncated = new(failure != nil), output.Cut()

@@ -19,6 +19,7 @@ import (
 	"github.com/piloop/piloop/internal/confine"
 	"github.com/piloop/piloop/internal/datadir"
 	"github.com/piloop/piloop/internal/metrics"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/relay"
 	"github.com/piloop/piloop/internal/runner"
 	"github.com/piloop/piloop/internal/version"
@@ -94,7 +95,9 @@ func OpenNode(ctx context.Context, opts NodeOptions) (controllers.Node, error) {
 		turns.Close()
 		return controllers.Node{}, errors.Join(err, log.Close())
 	}
-	return controllers.Node{Provisional: opts.Provisional, Name: opts.Name, Version: version.String(), Runner: turns, Getenv: os.Getenv}, nil
+	return controllers.Node{
+		Provisional: opts.Provisional, Name: opts.Name, Version: version.String(), Runner: turns, Getenv: os.Getenv, Endpoints: models.NewEndpoints(),
+	}, nil
 }
 
 // credentials lists them as KUBECONFIG does, all of whose files confinement hides.

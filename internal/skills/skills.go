@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"sigs.k8s.io/yaml"
 )
@@ -14,14 +13,10 @@ import (
 // File is what makes a directory a skill.
 const File = "SKILL.md"
 
-const maxDescription = 1024
-
-var (
-	frontmatter = regexp.MustCompile(`(?s)\A\x{FEFF}?---[ \t]*\r?\n(.*?)\r?\n---`)
-	validName   = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
-)
+var frontmatter = regexp.MustCompile(`(?s)\A\x{FEFF}?---[ \t]*\r?\n(.*?)\r?\n---`)
 
 // Check returns the name that a skill's file gives it, which may be none, and its description.
+// Like Pi, it takes both at any length and in any spelling.
 func Check(content []byte) (name, description string, err error) {
 	match := frontmatter.FindSubmatch(content)
 	if match == nil {
@@ -32,13 +27,8 @@ func Check(content []byte) (name, description string, err error) {
 		return "", "", fmt.Errorf("its frontmatter is not YAML (quote a value that holds a colon): %w", err)
 	}
 	name, _ = fields.Name.(string)
-	switch description, _ = fields.Description.(string); {
-	case strings.TrimSpace(description) == "":
+	if description, _ = fields.Description.(string); strings.TrimSpace(description) == "" {
 		return "", "", errors.New("its frontmatter has no description, by which the model would choose it")
-	case utf8.RuneCountInString(description) > maxDescription:
-		return "", "", fmt.Errorf("its description is over %d characters", maxDescription)
-	case fields.Name != nil && (len(name) > 64 || !validName.MatchString(name)):
-		return "", "", errors.New("its name must be up to 64 lower-case letters, digits and single hyphens")
 	}
 	return name, strings.TrimSpace(description), nil
 }

@@ -13,6 +13,12 @@ var _ = Describe("Check", func() {
 		Expect([]any{name, description, err}).To(Equal([]any{"review", "Reviews code.", nil}))
 	})
 
+	It("takes what Pi only warns of", func() {
+		long := strings.Repeat("x", 1025)
+		name, description, err := Check([]byte("---\nname: My skill\ndescription: " + long + "\n---"))
+		Expect([]any{name, description, err}).To(Equal([]any{"My skill", long, nil}))
+	})
+
 	DescribeTable("names the fault", func(content, words string) {
 		Expect(Check([]byte(content))).Error().To(MatchError(ContainSubstring(words)))
 	},
@@ -20,7 +26,5 @@ var _ = Describe("Check", func() {
 		Entry("frontmatter that is not first", "\n---\ndescription: x\n---", "does not begin"),
 		Entry("an unquoted colon", "---\ndescription: Use when: always\n---", "quote"),
 		Entry("no description", "---\nname: a\n---", "no description"),
-		Entry("a long description", "---\ndescription: "+strings.Repeat("x", 1025)+"\n---", "over 1024"),
-		Entry("a name with a space", "---\nname: My skill\ndescription: x\n---", "lower-case"),
 	)
 })

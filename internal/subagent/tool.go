@@ -50,7 +50,7 @@ The agents:`, MaxTasks, MaxParallel)
 	const task = `"agent":{"type":"string","description":"The agent's name"},"task":{"type":"string","description":"What it is to do"}`
 	const list = `{"type":"array","items":{"type":"object","properties":{` + task + `}}}`
 	return engine.NodeTool{
-		Name: Name, Description: description.String(),
+		Name: Name, Description: description.String(), Sequential: true,
 		Schema: json.RawMessage(`{"type":"object","properties":{` + task + `,"tasks":` + list + `,"chain":` + list + `}}`),
 	}
 }

@@ -135,7 +135,7 @@ func (w *Writer) render(event events.Event) {
 		w.output(event, foldEnd)
 	case events.ContextCompacted:
 		w.paragraph(dim, "· ", "", "The conversation was compacted.")
-	case events.ContinuityNotice:
+	case events.ContinuityNotice, events.Notice:
 		w.paragraph(dim, "· ", "  ", event.Text())
 	case events.SessionError:
 		w.failure(event.Error)
@@ -183,11 +183,13 @@ func (w *Writer) footer(event events.Event) {
 	if w.totals.Requests == 1 {
 		requests = "request"
 	}
-	read := w.totals.InputTokens + w.totals.CacheReadTokens + w.totals.CacheWriteTokens
 	text := fmt.Sprintf("turn/%s %s · %d %s · %d tokens in, %d out",
-		event.Turn, event.StopReason.Code, w.totals.Requests, requests, read, w.totals.OutputTokens)
+		event.Turn, event.StopReason.Code, w.totals.Requests, requests, w.totals.Read(), w.totals.OutputTokens)
 	if w.totals.Priced {
 		text += fmt.Sprintf(" · $%.4f", w.totals.CostUSD)
+	}
+	if w.totals.Estimated {
+		text += " (estimated)"
 	}
 	w.paragraph(look, "— ", "", text)
 }

@@ -41,6 +41,8 @@ func (w *Workspace) Environment() ([]string, error) {
 	return slices.Concat([]string{
 		"HOME=" + home, "USERPROFILE=" + home, "TMPDIR=" + temp, "TMP=" + temp, "TEMP=" + temp, "NO_PROXY=" + direct, "no_proxy=" + direct,
 		"GIT_CEILING_DIRECTORIES=" + w.store.Dir(""), // The data directory may lie in a repository.
+		// Nobody is there to close an editor or a pager, or to type a password.
+		"GIT_EDITOR=true", "GIT_SEQUENCE_EDITOR=true", "EDITOR=true", "VISUAL=true", "GIT_PAGER=cat", "PAGER=cat", "GIT_TERMINAL_PROMPT=0",
 	}, w.identity(), w.Env), errors.Join(os.MkdirAll(home, 0o700), os.MkdirAll(temp, 0o700))
 }
 
@@ -75,13 +77,13 @@ func (w *Workspace) confine(own, granted confine.Paths) (*os.File, error) {
 	return w.store.Host.Ruleset(own, granted)
 }
 
-// mark is the same for all of a Session's commands, so that a later node agent can find them.
-func (w *Workspace) mark() string { return "piloop-" + w.session }
+// Mark is the same for all of a Session's commands, so that a later node agent can find them.
+func (w *Workspace) Mark() string { return "piloop-" + w.session }
 
 // Sweep kills what is left of commands that were given up on, or that an earlier node agent ran,
 // and returns that.
 func (s *Store) Sweep(session string) ([]proctable.Process, error) {
-	return proctree.Sweep(s.Of(session, Sandbox{}).mark())
+	return proctree.Sweep(s.Of(session, Sandbox{}).Mark())
 }
 
 // Shell runs a command with the agent's rights: in the repository if there is just one, and else in
@@ -99,7 +101,7 @@ func (w *Workspace) Shell(ctx context.Context, layout *Layout, script string, ti
 	// With -e, a script of several lines fails at its first failure and not only by its last.
 	script = "exec 2>&1\n" + strings.ReplaceAll(script, "\r\n", "\n")
 	return proctree.Run(ctx, proctree.Command{
-		Path: shell, Args: []string{"-e", "-c", script}, Dir: dir, Env: append(w.store.Host.Environment(), env...), Mark: w.mark(),
+		Path: shell, Args: []string{"-e", "-c", script}, Dir: dir, Env: append(w.store.Host.Environment(), env...), Mark: w.Mark(),
 		Confine: func() (*os.File, error) { return w.Confine(confine.Paths{}) },
 	}, timeout, nil, output, io.Discard)
 }

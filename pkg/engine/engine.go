@@ -94,8 +94,15 @@ type Sink interface {
 	Preview(messageID, text string)
 }
 
-// Node is what an engine that runs within the node agent can ask of it during a Turn.
+// Node is what an engine can ask of the node agent during a Turn.
 type Node interface {
+	// Tools waits for the Turn's MCP servers, and returns all tools that the node agent runs.
+	Tools(ctx context.Context) (NodeTools, error)
+
+	// Explain says what is behind the error of a model request, as the engine's client has worded it.
+	// It returns nil unless the error is the relay's.
+	Explain(errorText string) *RequestFailure
+
 	// Remember is Sink.Append with entries for the Session's history, in the same commit.
 	Remember(entries []events.Memory, events ...events.Event) error
 
@@ -103,7 +110,7 @@ type Node interface {
 	Recall(ctx context.Context) ([]events.Memory, error)
 
 	// Call runs the NodeTool that the agent.tool_use with this id asks for.
-	Call(useID string, input []byte) NodeToolResult
+	Call(ctx context.Context, tool, useID string, input []byte) ToolResult
 
 	// Ask waits for the user's decision on the agent.tool_use with this id.
 	Ask(ctx context.Context, useID string) (Decision, error)

@@ -23,9 +23,30 @@ func Leftover(names string) *Error {
 		"Not yet gone: %s. The workspace and the lease are kept, and this clears by itself; if it lasts, see on the node what keeps them from ending.", names)
 }
 
-// RequestFailed is the outcome of a Turn whose model request has failed for good.
-func RequestFailed(model Model, cause string) *Error {
-	return Errorf(reason.ModelRequestFailed, "Check the baseURL, apiKey and id of model %q in Settings. The request failed: %s", model.Name, cause)
+// RequestFailure is the relay's verdict on a model request.
+type RequestFailure struct {
+	*Error
+	// Retry says to send the request again at once. The relay holds it back for as long as is right.
+	Retry bool
+}
+
+// Outcome is that of a Turn which ends with this failure.
+func (f *RequestFailure) Outcome(model Model) *Error {
+	if f.Reason == reason.ContextOverflow {
+		return Overflow(model, f.Message)
+	}
+	return f.Error
+}
+
+// Unreadable is the outcome of a Turn whose engine could not use what the relay has passed on.
+func Unreadable(model Model, cause string) *Error {
+	return Errorf(reason.ModelRequestFailed, "The answer of model %q could not be read. Check its api and compat in Settings: %s", model.Name, cause)
+}
+
+// Overflow is the outcome of a Turn whose prompt does not fit the model's window.
+func Overflow(model Model, cause string) *Error {
+	return Errorf(reason.ContextOverflow, "The prompt does not fit the context window of model %q (%d tokens), and the Session goes on without it. "+
+		"Send a shorter one, with long material in a file, or check the model's contextWindow in Settings: %s", model.Name, model.ContextWindow, cause)
 }
 
 // CutOff is the outcome of a Turn whose final answer has reached its limit.
@@ -36,3 +57,7 @@ func CutOff(model Model) *Error {
 }
 
 func (e *Error) Error() string { return e.Reason + ": " + e.Message }
+
+// CutNotice tells that a conversation was made to fit without a summary.
+const CutNotice = "The conversation did not fit the model's context window, and could not be summarised. " +
+	"The model goes on with its beginning and its end; this log keeps all of it."

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/json"
 	"os"
 	"time"
 )
@@ -24,12 +23,13 @@ type Turn struct {
 	Ask        []string
 	Skills     []Skill
 	MCPServers []MCPServer
-	// NodeTools are offered whatever Tools says. Another process posts a call to NodeToolsURL, with the model's key.
+	// NodeTools are offered whatever Tools says. Node.Tools adds those of the MCPServers to them.
+	// Another process posts a call to NodeToolsURL, with the model's key.
 	NodeTools    []NodeTool
 	NodeToolsURL string
 	// Node is set once the Turn runs.
 	Node Node
-	// Thinking is a level, or empty for the engine's default.
+	// Thinking is one of the model's levels.
 	Thinking string
 
 	// Env is added to what the Turn's processes inherit, and replaces variables of the same name.
@@ -50,25 +50,14 @@ type Turn struct {
 // Skill is a directory with a SKILL.md.
 type Skill struct{ Name, Description, Dir string }
 
-// NodeTool is a tool that the node agent runs. No other call runs beside one of it.
-type NodeTool struct {
-	Name        string          `json:"name"`
-	Description string          `json:"description"`
-	Schema      json.RawMessage `json:"schema"`
-}
+// Policy says whether a tool's calls run, wait for the user, or are not offered. Empty means that they run.
+type Policy string
 
-// NodeToolCall is what an engine posts, after it has reported the agent.tool_use.
-type NodeToolCall struct {
-	// Number tells the calls of a Turn apart. One that is repeated gets the same result.
-	Number int             `json:"number"`
-	Input  json.RawMessage `json:"input"`
-}
-
-// NodeToolResult answers a NodeToolCall.
-type NodeToolResult struct {
-	Text   string `json:"text"`
-	Failed bool   `json:"failed"`
-}
+// The policies that hold calls back.
+const (
+	AlwaysAsk  Policy = "always_ask"
+	NeverAllow Policy = "never_allow"
+)
 
 // MCPServer has either a command or a URL.
 type MCPServer struct {
@@ -80,28 +69,8 @@ type MCPServer struct {
 
 	URL     string
 	Headers map[string]string
+
+	// Policy holds for each tool that has none in Policies, which are by the server's own names.
+	Policy   Policy
+	Policies map[string]Policy
 }
-
-// Model is a model with its placeholders resolved.
-type Model struct {
-	// Name is what Settings calls the model, and ID what its provider does.
-	Name    string
-	ID      string
-	API     string
-	BaseURL string
-	// APIKey is empty for a keyless server.
-	APIKey string
-	// Headers are added by the relay.
-	Headers map[string]string
-
-	ContextWindow int64
-	MaxTokens     int64
-	Reasoning     bool
-	Retries       int
-}
-
-// Reserve is the room in the context window that compaction keeps free. A small window has less.
-func (m Model) Reserve() int64 { return min(16384, m.ContextWindow/4) }
-
-// KeepRecent is about how many tokens compaction leaves as they are.
-func (m Model) KeepRecent() int64 { return min(20000, m.ContextWindow/4) }

@@ -29,6 +29,7 @@ const (
 	StatusRunning     Type = "session.status_running"
 	StatusIdle        Type = "session.status_idle"
 	ContinuityNotice  Type = "session.continuity_notice"
+	Notice            Type = "session.notice"
 	Verification      Type = "session.verification"
 	SubagentStarted   Type = "session.subagent_started"
 	SubagentFinished  Type = "session.subagent_finished"
@@ -99,7 +100,21 @@ type Usage struct {
 	OutputTokens     int64 `json:"output_tokens"`
 	CacheReadTokens  int64 `json:"cache_read_input_tokens"`
 	CacheWriteTokens int64 `json:"cache_creation_input_tokens"`
+	// Estimated says that some of them were not counted by the provider.
+	Estimated bool `json:"estimated,omitempty"`
 }
+
+// Plus returns the sum.
+func (u Usage) Plus(more Usage) Usage {
+	return Usage{
+		InputTokens: u.InputTokens + more.InputTokens, OutputTokens: u.OutputTokens + more.OutputTokens,
+		CacheReadTokens: u.CacheReadTokens + more.CacheReadTokens, CacheWriteTokens: u.CacheWriteTokens + more.CacheWriteTokens,
+		Estimated: u.Estimated || more.Estimated,
+	}
+}
+
+// Read is all that the model has read, from its cache or not.
+func (u Usage) Read() int64 { return u.InputTokens + u.CacheReadTokens + u.CacheWriteTokens }
 
 // Error is the body of a session.error. Type is CMA's class of error, and Code is our reason.
 type Error struct {
@@ -217,8 +232,11 @@ func NewRequestEnd(startID string, usage Usage, failed bool) Event {
 // NewError returns a session.error.
 func NewError(code, message string, retry RetryStatus) Event {
 	class := "unknown_error"
-	if code == reason.ModelRequestFailed {
+	switch code {
+	case reason.ModelRequestFailed, reason.ContextOverflow, reason.EmptyAnswer:
 		class = "model_request_failed_error"
+	case reason.RateLimited:
+		class = "model_rate_limited_error"
 	}
 	event := New(SessionError)
 	event.Error = &Error{Type: class, Code: code, Message: message, RetryStatus: retry}

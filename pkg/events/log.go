@@ -81,6 +81,9 @@ var migrations = []string{`
 		UNIQUE (session, position)
 	) STRICT;
 	CREATE INDEX builtin_summaries ON builtin_history (session, position) WHERE keeps > 0`,
+
+	// Entries of builtin_history can also hold images, and withdraw a prompt.
+	`ALTER TABLE turns ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0`,
 }
 
 // maxConnections serves the writer and a few readers. A reader holds one only for a short query.

@@ -166,7 +166,7 @@ var _ = Describe("Log", func() {
 			turn := &Turn{UID: uid, Session: "a", Name: name}
 			Expect(log.Claim(turn, said(name, uid))).To(Succeed())
 			turn.Reason = "completed"
-			turn.Totals = Totals{2, Usage{100, 10, 3, 4}, 0.25, true}
+			turn.Totals = Totals{2, Usage{100, 10, 3, 4, true}, 0.25, true}
 			Expect(log.Finish(turn, said(name, "end"))).To(Succeed())
 		}
 
@@ -187,8 +187,8 @@ var _ = Describe("Log", func() {
 			Expect(log.Turn(ctx, "u2")).To(And(HaveField("Reason", "completed"), HaveField("FirstSeq", int64(3)), HaveField("LastSeq", int64(4))))
 			Expect(log.Turn(ctx, "unknown")).To(BeNil())
 			Expect(log.UnsettledTurns(ctx)).To(HaveExactElements(HaveField("UID", "u3")))
-			Expect(log.SessionTotals(ctx, "a", "")).To(Equal(Totals{4, Usage{200, 20, 6, 8}, 0.5, true}))
-			Expect(log.SessionTotals(ctx, "a", "u1")).To(Equal(Totals{2, Usage{100, 10, 3, 4}, 0.25, true}))
+			Expect(log.SessionTotals(ctx, "a", "")).To(Equal(Totals{4, Usage{200, 20, 6, 8, true}, 0.5, true}))
+			Expect(log.SessionTotals(ctx, "a", "u1")).To(Equal(Totals{2, Usage{100, 10, 3, 4, true}, 0.25, true}))
 		})
 
 		It("selects the events of every Turn that had a name", func() {

@@ -22,6 +22,8 @@ type Turn struct {
 	Steered string
 	// Asks is the call that waits for the user's decision. It is not stored.
 	Asks *Event
+	// RateLimit says why the Turn's next model request waits, while it does. It is not stored.
+	RateLimit string
 
 	StartedAt time.Time
 	FirstSeq  int64
@@ -55,11 +57,7 @@ type Totals struct {
 // Plus returns the sum.
 func (t Totals) Plus(more Totals) Totals {
 	return Totals{
-		Requests: t.Requests + more.Requests,
-		Usage: Usage{
-			InputTokens: t.InputTokens + more.InputTokens, OutputTokens: t.OutputTokens + more.OutputTokens,
-			CacheReadTokens: t.CacheReadTokens + more.CacheReadTokens, CacheWriteTokens: t.CacheWriteTokens + more.CacheWriteTokens,
-		},
+		Requests: t.Requests + more.Requests, Usage: t.Usage.Plus(more.Usage),
 		CostUSD: t.CostUSD + more.CostUSD, Priced: t.Priced || more.Priced,
 	}
 }
@@ -108,11 +106,11 @@ func (l *Log) Finish(turn *Turn, closing ...Event) error {
 			UPDATE turns SET
 				last_seq = ?, finished_ms = ?, reason = ?, message = ?, output = ?, output_truncated = ?, leftover = ?,
 				requests = ?, input_tokens = ?, output_tokens = ?, cache_read_tokens = ?, cache_write_tokens = ?,
-				cost_usd = ?, priced = ?, files_changed = ?
+				estimated = ?, cost_usd = ?, priced = ?, files_changed = ?
 			WHERE uid = ?`,
 			turn.LastSeq, turn.FinishedAt.UnixMilli(), turn.Reason, turn.Message, turn.Output, turn.OutputTruncated, turn.Leftover,
 			totals.Requests, totals.InputTokens, totals.OutputTokens, totals.CacheReadTokens, totals.CacheWriteTokens,
-			totals.CostUSD, totals.Priced, turn.FilesChanged, turn.UID)
+			totals.Estimated, totals.CostUSD, totals.Priced, turn.FilesChanged, turn.UID)
 		if err != nil {
 			return err
 		}
@@ -175,9 +173,11 @@ func (l *Log) SessionTotals(ctx context.Context, session, exceptUID string) (Tot
 	var sum Totals
 	err := l.db.QueryRowContext(ctx, `
 		SELECT coalesce(sum(requests), 0), coalesce(sum(input_tokens), 0), coalesce(sum(output_tokens), 0),
-			coalesce(sum(cache_read_tokens), 0), coalesce(sum(cache_write_tokens), 0), total(cost_usd), coalesce(max(priced), 0)
+			coalesce(sum(cache_read_tokens), 0), coalesce(sum(cache_write_tokens), 0), coalesce(max(estimated), 0),
+			total(cost_usd), coalesce(max(priced), 0)
 		FROM turns WHERE session = ? AND uid != ?`, session, exceptUID,
-	).Scan(&sum.Requests, &sum.InputTokens, &sum.OutputTokens, &sum.CacheReadTokens, &sum.CacheWriteTokens, &sum.CostUSD, &sum.Priced)
+	).Scan(&sum.Requests, &sum.InputTokens, &sum.OutputTokens, &sum.CacheReadTokens, &sum.CacheWriteTokens, &sum.Estimated,
+		&sum.CostUSD, &sum.Priced)
 	return sum, err
 }
 
@@ -186,7 +186,7 @@ func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]Turn,
 		SELECT uid, session, namespace, session_name, name, engine, model, steered, leftover,
 			started_ms, first_seq, last_seq, finished_ms, reason, message,
 			output, output_truncated, requests, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-			cost_usd, priced, files_changed
+			estimated, cost_usd, priced, files_changed
 		FROM turns WHERE `+condition, args...)
 	if err != nil {
 		return nil, err
@@ -201,7 +201,7 @@ func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]Turn,
 			&started, &t.FirstSeq, &t.LastSeq, &finished,
 			&t.Reason, &t.Message, &t.Output, &t.OutputTruncated, &t.Totals.Requests, &t.Totals.InputTokens,
 			&t.Totals.OutputTokens, &t.Totals.CacheReadTokens, &t.Totals.CacheWriteTokens,
-			&t.Totals.CostUSD, &t.Totals.Priced, &t.FilesChanged); err != nil {
+			&t.Totals.Estimated, &t.Totals.CostUSD, &t.Totals.Priced, &t.FilesChanged); err != nil {
 			return nil, err
 		}
 		t.StartedAt = time.UnixMilli(started)

@@ -3,18 +3,12 @@ package piexec
 import (
 	"context"
 	"io"
-	"time"
 
 	"github.com/piloop/piloop/internal/proctree"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-const (
-	// farewell is how long Pi gets, after its last event, to close its MCP servers. With none it has
-	// nothing left to do, and a signal ends it sooner than its runtime would.
-	farewell       = 500 * time.Millisecond
-	maxStderrBytes = 64 << 10
-)
+const maxStderrBytes = 64 << 10
 
 // follow translates Pi's output until its tree is gone, or has outlasted its time after being
 // told to go.
@@ -22,11 +16,8 @@ func follow(ctx context.Context, pi *proctree.Piped, translator *translator, std
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	pi.Follow(ctx, turn.CleanupTimeout, func(output io.Reader) {
-		if failure = translator.translate(output); translator.settled && len(turn.MCPServers) > 0 {
-			time.AfterFunc(farewell, stop)
-		} else {
-			stop()
-		}
+		failure = translator.translate(output)
+		stop() // A signal ends Pi sooner than its runtime would.
 	}, func(diagnostics io.Reader) { _, _ = io.Copy(stderr, diagnostics) })
 	return failure
 }

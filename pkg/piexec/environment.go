@@ -30,7 +30,6 @@ func (e *Engine) environment() []string {
 }
 
 func (e *Engine) turnEnvironment(turn engine.Turn) []string {
-	_, mcpVariables := mcpConfig(turn.MCPServers)
-	return slices.Concat(confine.Inherited(e.options.Environ), turn.Env, e.ownVariables(), mcpVariables,
+	return slices.Concat(confine.Inherited(e.options.Environ), turn.Env, e.ownVariables(),
 		[]string{"PI_CODING_AGENT_DIR=" + e.files(turn.Session).configDir, keyAlias + "=" + cmp.Or(turn.Model.APIKey, dummyKey)})
 }

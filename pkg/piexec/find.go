@@ -19,9 +19,8 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// MinVersion is the oldest Pi that is safe. Earlier ones send the key's alias as the key, and
-// overwrite a conversation that they cannot parse.
-const MinVersion = "0.84.4"
+// MinVersion is the oldest Pi whose --tools can name the tools of MCP servers.
+const MinVersion = "1.0.4"
 
 const (
 	versionTimeout = 30 * time.Second
@@ -72,7 +71,7 @@ func (f *finder) find(ctx context.Context, env []string) (program, error) {
 func preloadProviders(pi string) []string {
 	script, _ := filepath.EvalSymlinks(pi) // Where Pi is laid out otherwise, there is nothing to find.
 	var options []string
-	for _, api := range []string{"openai-completions", "openai-responses", "anthropic-messages"} {
+	for _, api := range engine.APIs {
 		chunks, _ := filepath.Glob(filepath.Join(filepath.Dir(script), "chunks", api+"-*.js"))
 		for _, chunk := range chunks {
 			options = append(options, "--import="+(&url.URL{Scheme: "file", Path: chunk}).String())

@@ -2,7 +2,8 @@ package piexec
 
 import (
 	"cmp"
-	_ "embed"
+	"context"
+	"embed"
 	"encoding/json"
 	"errors"
 	"os"
@@ -17,14 +18,12 @@ import (
 const (
 	provider         = "sandbase"
 	instructionsFile = "AGENTS.md"
-	extensionFile    = "node-tools.cjs"
+	extensionDir     = "extension"
 	skillFile        = "SKILL.md"
 )
 
-// extension is CommonJS, which Pi loads without compiling it first.
-//
-//go:embed node-tools.cjs
-var extension []byte
+//go:embed extension
+var extension embed.FS
 
 // isolationFlags keep Pi from loading instructions, skills and extensions that it finds by itself,
 // in the workspace, its ancestors or the user's home.
@@ -36,7 +35,7 @@ func (e *Engine) arguments(turn engine.Turn) []string {
 	args := slices.Concat(
 		[]string{"-p", "--mode", "json", "--model", provider + "/" + turn.Model.ID, "--session", files.conversation},
 		isolationFlags,
-		[]string{"--append-system-prompt", instructionsPath(turn)})
+		[]string{"--append-system-prompt", instructionsPath(turn), "-e", filepath.Join(files.configDir, extensionDir, "index.cjs")})
 	for _, skill := range turn.Skills {
 		args = append(args, "--skill", skill.Dir)
 	}
@@ -44,17 +43,14 @@ func (e *Engine) arguments(turn engine.Turn) []string {
 		for _, tool := range turn.NodeTools {
 			tools = append(tools, tool.Name)
 		}
+		if len(turn.MCPServers) > 0 {
+			tools = append(tools, engine.MCPPrefix+"*")
+		}
 		args = append(args, "--tools", strings.Join(tools, ","))
 	} else if turn.Tools != nil {
 		args = append(args, "--no-builtin-tools")
 	}
-	if len(turn.MCPServers) > 0 {
-		args = append(args, "-e", "builtin:mcp")
-	}
-	if len(turn.NodeTools) > 0 {
-		args = append(args, "-e", filepath.Join(files.configDir, extensionFile))
-	}
-	if turn.Thinking != "" {
+	if turn.Model.Reasoning { // Pi would go on with the level that the conversation last had.
 		args = append(args, "--thinking", turn.Thinking)
 	}
 	return args
@@ -76,59 +72,25 @@ func (e *Engine) writeInputs(turn engine.Turn) error {
 	if err := os.MkdirAll(files.configDir, 0o700); err != nil {
 		return err
 	}
-	err := replaceFile(instructionsPath(turn), []byte(strings.TrimSpace(turn.System+"\n\n"+turn.Project)))
-	if len(turn.NodeTools) > 0 {
-		err = errors.Join(err, replaceFile(filepath.Join(files.configDir, extensionFile), extension))
-	}
+	err := errors.Join(os.CopyFS(files.configDir, extension), replaceFile(instructionsPath(turn), []byte(strings.TrimSpace(turn.System+"\n\n"+turn.Project))))
 	for name, content := range configFiles(turn) {
 		err = errors.Join(err, writeJSON(filepath.Join(files.configDir, name), content))
 	}
 	return err
 }
 
-func configFiles(turn engine.Turn) object {
-	mcp, _ := mcpConfig(turn.MCPServers)
-	files := object{"mcp.json": mcp, "models.json": modelsConfig(turn.Model), "settings.json": settingsConfig(turn.Model)}
-	if len(turn.NodeTools) > 0 {
-		files["node-tools.json"] = object{"url": turn.NodeToolsURL, "tools": turn.NodeTools}
+// offerTools waits for the Turn's MCP servers, and tells the extension of the node's tools. Pi may be running already.
+func (e *Engine) offerTools(ctx context.Context, turn engine.Turn) error {
+	offer, err := turn.Node.Tools(ctx)
+	if err != nil || len(offer.Tools) == 0 {
+		return err
 	}
-	return files
+	path := filepath.Join(e.files(turn.Session).configDir, extensionDir, "node-tools.json")
+	return writeJSON(path, object{"url": turn.NodeToolsURL, "tools": offer.Tools, "instructions": offer.Instructions})
 }
 
 func instructionsPath(turn engine.Turn) string {
 	return filepath.Join(cmp.Or(turn.OwnDir, turn.WorkDir), instructionsFile)
-}
-
-type object = map[string]any
-
-func modelsConfig(model engine.Model) object {
-	baseURL := strings.TrimRight(model.BaseURL, "/")
-	if model.API == "anthropic-messages" {
-		baseURL = strings.TrimSuffix(baseURL, "/v1") // Pi adds it.
-	}
-	return object{"providers": object{provider: object{
-		"baseUrl": baseURL,
-		"api":     model.API,
-		"apiKey":  "$" + keyAlias,
-		"models": []object{{
-			"id":            model.ID,
-			"contextWindow": model.ContextWindow,
-			"maxTokens":     model.MaxTokens,
-			"reasoning":     model.Reasoning,
-		}},
-	}}}
-}
-
-func settingsConfig(model engine.Model) object {
-	return object{
-		"cacheWarming":       "off",
-		"shellCommandPrefix": "unset " + keyAlias,
-		"retry":              object{"maxRetries": model.Retries},
-		"compaction": object{
-			"reserveTokens":    model.Reserve(),
-			"keepRecentTokens": model.KeepRecent(),
-		},
-	}
 }
 
 func writeJSON(path string, value any) error {

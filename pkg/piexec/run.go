@@ -28,20 +28,23 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 	if err == nil && held.child == nil {
 		held.child, err = e.launch(ctx, held, turn)
 	}
+	if err == nil {
+		err = e.offerTools(ctx, turn)
+	}
 	if err = interruptedOr(ctx, err); err != nil {
 		return err
 	}
 	held.prompted = true
 	held.child.Send([]byte(turn.Prompt))
 
-	translator := &translator{sink: sink, expectedID: state.HeaderID, stopped: ctx.Done()}
+	translator := &translator{sink: sink, model: turn.Model, explain: turn.Node.Explain, expectedID: state.HeaderID, stopped: ctx.Done()}
 	stderr := redact.NewTail(maxStderrBytes, append([]string{turn.Model.APIKey}, turn.Secrets...)...)
 	failure := follow(ctx, held.child, translator, stderr, turn)
 	if cause := refusalOfPi(translator.identity, state, stderr.String()); cause != "" {
 		return e.refuseForPi(turn.Session, state, cause)
 	}
 	if failure == nil {
-		failure = translator.verdict(turn.Model, exitOf(held.child), stderr.String())
+		failure = translator.verdict(exitOf(held.child), stderr.String())
 	}
 	if held.settled = translator.settled && !translator.aborted; held.settled {
 		return failure // Pi had finished, whatever happened afterwards.

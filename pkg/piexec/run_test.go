@@ -44,7 +44,7 @@ func newBench(script string) *bench {
 	DeferCleanup(log.Close)
 	b.Engine = New(Options{DataDir: dir, Host: "here", Log: log, Environ: rig.Environ(dir, "PATH="+path, "MODEL_KEY="+dummySecret, "NODE_OPTIONS=--bad", "LC_ALL=C")})
 	b.turn = engine.Turn{
-		Session: "sess_1", WorkDir: filepath.Join(dir, "work"), CleanupTimeout: time.Minute,
+		Session: "sess_1", WorkDir: filepath.Join(dir, "work"), CleanupTimeout: time.Minute, Node: bareNode{},
 		Model: engine.Model{
 			Name: "main", ID: "org/m1:high", API: "openai-completions", BaseURL: b.model.URL(), APIKey: dummySecret,
 			ContextWindow: 128000, MaxTokens: 16384,
@@ -99,6 +99,7 @@ var _ = Describe("Run, with real Pi", func() {
 		Expect(launch.Args).To(Equal([]string{
 			"-p", "--mode", "json", "--model", "sandbase/org/m1:high", "--session", base + ".jsonl",
 			"--no-approve", "-nc", "-ns", "-ne", "-np", "--no-themes", "--append-system-prompt", instructions,
+			"-e", filepath.Join(base, "extension", "index.cjs"),
 			"--skill", b.turn.Skills[0].Dir, "--skill", b.turn.Skills[1].Dir,
 		}))
 		Expect(launch.Env).To(HaveEach(MatchRegexp(
@@ -169,6 +170,13 @@ var _ = Describe("Run, with real Pi", func() {
 		Entry("on a cut-off answer", scripted.Reply{Chunks: []string{"half"}, CutOff: true}, reason.MaxTokensReached, "maxTokens"),
 	)
 
+	It("bounds the retries that Pi makes of its own accord", func(ctx context.Context) {
+		b.turn.Model.Retries = 2
+		_, err := b.run(ctx, b.model.On("Hello.", scripted.Refuse(500, "for ever")))
+		Expect(err).To(failWith(reason.ModelRequestFailed, "for ever"))
+		Expect(rig.OfType(b.sink.Events, events.ModelRequestEnd)).To(HaveLen(3))
+	}, SpecTimeout(time.Minute))
+
 	It("refuses a skill directory that Pi would ignore", func(ctx context.Context) {
 		b.turn.Skills = []engine.Skill{{Dir: filepath.Join(b.dir, "missing")}}
 		_, err := b.run(ctx, "Hello.")
@@ -228,6 +236,7 @@ var _ = Describe("Run, with a Pi that misbehaves", func() {
 		Entry("it is missing", "", "no pi on PATH"),
 		Entry("it is too old", "#!/bin/sh\necho 0.73.1", "0.73.1"),
 		Entry("it is too old, and says so on stderr", "#!/bin/sh\necho 0.73.1 >&2", "too old"),
+		Entry("its --tools cannot name those of MCP servers", "#!/bin/sh\necho 1.0.3", "1.0.4 or later"),
 		Entry("its runtime is too old", "#!/bin/sh\necho SyntaxError >&2; exit 1", "SyntaxError"),
 		Entry("its runtime is missing", "#!/usr/bin/env no-such-node\n", "no-such-node"),
 	)

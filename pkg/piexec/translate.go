@@ -39,7 +39,10 @@ func translatable(kind string) bool { return translations[kind].translate != nil
 
 // translator follows the output of one Pi process.
 type translator struct {
-	sink engine.Sink
+	sink  engine.Sink
+	model engine.Model
+	// explain is that of engine.Node.
+	explain func(errorText string) *engine.RequestFailure
 	// expectedID is the conversation that Pi was told to resume.
 	expectedID string
 	// stopped is closed once the Turn has been told to end. The relay passes no request after that.
@@ -55,6 +58,10 @@ type translator struct {
 	last    *assistantMessage
 	settled bool
 	aborted bool
+	// withdrawn says that the extension has given up on the prompt, for lack of room.
+	withdrawn bool
+	// ownRetries counts those, since the last answer, that Pi has made without being told to by the relay.
+	ownRetries int
 }
 
 type call struct{ modelsID, eventID string }
@@ -102,6 +109,9 @@ func (t *translator) line(next line) error {
 	if err != nil && translation.authority {
 		return engine.Errorf(reason.ProtocolError,
 			"Pi printed a %s event that piloop cannot trust: %v. Check that `pi` is an unmodified Pi.", kind, err)
+	}
+	if t.ownRetries > t.model.Retries {
+		return engine.Unreadable(t.model, t.last.ErrorMessage)
 	}
 	if len(translated) == 0 {
 		return nil
@@ -214,15 +224,18 @@ func (t *translator) assistant(message *assistantMessage) ([]events.Event, error
 	if err := message.validate(); err != nil {
 		return nil, err
 	}
-	if message.failed() && t.stopping() && t.requestID == "" {
-		t.aborted = true // The request has not reached the model.
-		return nil, nil
+	if message.failed() && t.stopping() {
+		t.aborted = true // The relay has given the request up, and Pi may hear of that before its signal.
+		if t.requestID == "" {
+			return nil, nil
+		}
 	}
 	draft := t.draft
 	t.last, t.draft = message, engine.Draft{}
 	if message.failed() { // Pi drops the partial text of a failed attempt, and runs none of its calls.
 		return t.request(*message.Usage, true), nil
 	}
+	t.ownRetries = 0
 	said := draft.Finish(t.sink, message.Content.text("thinking"), message.Content.text("text"))
 	translated := t.request(*message.Usage, false, said...)
 	for _, b := range message.Content {
@@ -243,14 +256,8 @@ func (t *translator) toolResult(message *toolResultMessage) ([]events.Event, err
 	if i < 0 {
 		return nil, errors.New("it holds the result of a tool call that was not made")
 	}
-	result := events.NewToolResult(t.calls[i].eventID, message.Content.text("text"), *message.IsError)
+	result := message.result().Event(t.calls[i].eventID, t.model)
 	t.calls = slices.Delete(t.calls, i, i+1)
-	for _, b := range message.Content {
-		if b.Type == "image" {
-			result.Content[0].Text += "\n[an image of type " + b.MimeType + ", not stored]"
-			result.Truncated = true
-		}
-	}
 	if message.Usage != nil {
 		return append(sideRequest(*message.Usage), result), nil
 	}
@@ -279,7 +286,7 @@ func (t *translator) compactionEnd(text []byte) ([]events.Event, error) {
 		translated = t.request(usage{}, true)
 	}
 	if event.ErrorMessage != "" {
-		translated = append(translated, events.NewError(reason.ModelRequestFailed, event.ErrorMessage, events.Retrying))
+		translated = append(translated, t.passingError("The conversation could not be compacted: ", event.ErrorMessage))
 	}
 	return translated, nil
 }
@@ -287,18 +294,27 @@ func (t *translator) compactionEnd(text []byte) ([]events.Event, error) {
 func (t *translator) entryAppended(text []byte) ([]events.Event, error) {
 	var event struct {
 		Entry struct {
-			Type  string          `json:"type"`
-			Usage json.RawMessage `json:"usage"`
+			Type   string          `json:"type"`
+			Custom string          `json:"customType"`
+			Usage  json.RawMessage `json:"usage"`
 		} `json:"entry"`
 	}
-	if err := json.Unmarshal(text, &event); err != nil || event.Entry.Type != "usage" {
+	if err := json.Unmarshal(text, &event); err != nil {
 		return nil, err
 	}
-	var spent usage
-	if err := spent.UnmarshalJSON(event.Entry.Usage); err != nil {
-		return nil, err
+	switch event.Entry.Type {
+	case "usage":
+		var spent usage
+		if err := spent.UnmarshalJSON(event.Entry.Usage); err != nil {
+			return nil, err
+		}
+		return sideRequest(spent), nil
+	case "compaction": // The extension's. Pi's own comes as compaction_end.
+		return []events.Event{events.NewText(events.Notice, engine.CutNotice)}, nil
+	case "custom":
+		t.withdrawn = t.withdrawn || event.Entry.Custom == "piloop.withdrawn"
 	}
-	return sideRequest(spent), nil
+	return nil, nil
 }
 
 func (t *translator) retryStart(text []byte) ([]events.Event, error) {
@@ -308,7 +324,18 @@ func (t *translator) retryStart(text []byte) ([]events.Event, error) {
 	if err := json.Unmarshal(text, &event); err != nil {
 		return nil, err
 	}
-	return []events.Event{events.NewError(reason.ModelRequestFailed, event.ErrorMessage, events.Retrying)}, nil
+	if t.explain(event.ErrorMessage) == nil && t.last != nil {
+		t.ownRetries++
+	}
+	return []events.Event{t.passingError("", event.ErrorMessage)}, nil
+}
+
+// passingError tells of a failed request after which the Turn goes on.
+func (t *translator) passingError(preface, errorText string) events.Event {
+	if failure := t.explain(errorText); failure != nil {
+		return events.NewError(failure.Reason, preface+failure.Message, events.Retrying)
+	}
+	return events.NewError(reason.ModelRequestFailed, preface+errorText, events.Retrying)
 }
 
 func (t *translator) settle(text []byte) ([]events.Event, error) {

@@ -1,6 +1,7 @@
 package piexec
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -60,14 +61,20 @@ var inertLines = []string{
 	messageLine(`"role":"system","content":"text"`), messageLine(`"role":"user","content":[` + textBlock("hi") + `]`),
 }
 
+// bareNode has no tools and no relay.
+type bareNode struct{ engine.Node }
+
+func (bareNode) Tools(context.Context) (engine.NodeTools, error) { return engine.NodeTools{}, nil }
+func (bareNode) Explain(string) *engine.RequestFailure           { return nil }
+
 // translate returns what the lines come to, and the Turn's outcome.
 func translate(lines ...string) (*rig.Sink, error) {
 	sink := &rig.Sink{}
-	t := &translator{sink: sink, expectedID: "sess-1"}
+	t := &translator{sink: sink, model: engine.Model{Retries: 3}, explain: bareNode{}.Explain, expectedID: "sess-1"}
 	if err := t.translate(strings.NewReader(strings.Join(lines, "\n"))); err != nil {
 		return sink, err
 	}
-	return sink, t.verdict(engine.Model{}, "exit status 0", "")
+	return sink, t.verdict("exit status 0", "")
 }
 
 func answered(lines ...string) *rig.Sink {
@@ -167,7 +174,7 @@ var _ = Describe("the translator", func() {
 			assistantLine("stop")).Events
 		Expect(all[2].Input).To(MatchJSON(`{"arguments":[1]}`))
 		Expect(all[3].Truncated).To(BeTrue())
-		Expect(all[3].Text()).To(ContainSubstring("image/png, not stored"))
+		Expect(all[3].Text()).To(ContainSubstring("image/png, not shown to the model"))
 	})
 
 	DescribeTable("fails the Turn on a malformed event that carries authority", func(line string) {

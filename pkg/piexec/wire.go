@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/piloop/piloop/pkg/engine"
-
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -69,6 +68,17 @@ func (m *toolResultMessage) validate() error {
 		return errors.New("a tool result lacks toolCallId, content or isError")
 	}
 	return m.Content.validate()
+}
+
+// result has the types of its images, but not their data.
+func (m *toolResultMessage) result() engine.ToolResult {
+	result := engine.ToolResult{Text: m.Content.text("text"), Failed: *m.IsError}
+	for _, b := range m.Content {
+		if b.Type == "image" {
+			result.Images = append(result.Images, engine.Image{MIMEType: b.MimeType})
+		}
+	}
+	return result
 }
 
 type block struct {

@@ -161,7 +161,7 @@ var _ = onBuiltin("a history", func() {
 		body := c.memoryOf(session)
 		wellFormed(body)
 		Expect(body).To(have.Words(turn.Spec.Prompt, "42 finished", "may have run in part"))
-		for _, api := range []string{v1alpha1.APIAnthropicMessages, v1alpha1.APIOpenAIResponses} {
+		for _, api := range []string{"anthropic-messages", "openai-responses"} {
 			c.kubectl("patch", "settings", "default", "--type=json", "-p", `[{"op":"add","path":"/spec/models/0/api","value":"`+api+`"}]`)
 			Expect(c.memoryOf(session)).To(have.Words(turn.Spec.Prompt, "42 finished"))
 		}

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,7 +69,9 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	sharedBuiltin.apply(sharedSettings + "  loopEngine: {provider: builtin}\n")
 })
 
-func modelVariables() []string { return []string{"MODEL_URL=" + model.URL(), "MODEL_KEY=" + dummyKey} }
+func modelVariables() []string {
+	return []string{"MODEL_URL=" + model.URL(), "MODEL_ROOT=" + strings.TrimSuffix(model.URL(), "/v1"), "MODEL_KEY=" + dummyKey}
+}
 
 const sharedSettings = `
 apiVersion: piloop.dev/v1alpha1
@@ -84,6 +87,14 @@ spec:
     - {name: thinker, baseURL: "${MODEL_URL}", reasoning: true}
     - {name: impatient, baseURL: "${MODEL_URL}", retries: 0}
     - {name: priced, baseURL: "${MODEL_URL}", cost: {input: "3", output: "15"}}
+    - {name: claude, id: claude-sonnet-5-5, api: anthropic-messages, baseURL: "${MODEL_ROOT}/api.anthropic.com", apiKey: "${MODEL_KEY}"}
+    - {name: older-claude, id: claude-sonnet-5, api: anthropic-messages, baseURL: "${MODEL_URL}", apiKey: "${MODEL_KEY}"}
+    - {name: gpt, id: gpt-6.2-sol, api: openai-responses, baseURL: "${MODEL_ROOT}/api.openai.com", apiKey: "${MODEL_KEY}"}
+    - {name: kimi, id: moonshotai/kimi-k2.7-code, baseURL: "${MODEL_ROOT}/openrouter.ai", apiKey: "${MODEL_KEY}"}
+    - {name: gemini, id: gemini-4-argon, api: google-generative-ai, baseURL: "${MODEL_URL}", apiKey: "${MODEL_KEY}"}
+    - {name: mistral, id: mistral-medium-latest, baseURL: "${MODEL_ROOT}/api.mistral.ai", apiKey: "${MODEL_KEY}", retries: 0}
+    - {name: narrow, baseURL: "${MODEL_URL}"}
+    - {name: single, baseURL: "${MODEL_URL}", maxConcurrent: 1}
 `
 
 // unique keeps the names and prompts of specs apart, on the shared server and model.

@@ -41,9 +41,9 @@ var _ = everywhere("a Turn applied with kubectl", func() {
 		Expect(all[11].Text()).To(Equal("42\n"))
 		Expect([]int64{turns[0].Status.FirstSeq, turns[0].Status.LastSeq, turns[1].Status.FirstSeq}).To(Equal([]int64{1, 16, 17}))
 	},
-		Entry(nil, v1alpha1.APIOpenAICompletions, "/v1/chat/completions"),
-		Entry(nil, v1alpha1.APIOpenAIResponses, "/v1/responses"),
-		Entry(nil, v1alpha1.APIAnthropicMessages, "/v1/messages"),
+		Entry(nil, "openai-completions", "/v1/chat/completions"),
+		Entry(nil, "openai-responses", "/v1/responses"),
+		Entry(nil, "anthropic-messages", "/v1/messages"),
 	)
 
 	It("succeeds on a retry after a 503", func() {

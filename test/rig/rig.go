@@ -40,6 +40,11 @@ func Chromium() string {
 	return filepath.Join(installed("chromium", filepath.Join("bin", "chromium")), "chromium")
 }
 
+// MCPServers holds mcp-server-everything and mcp-server-filesystem.
+func MCPServers() string {
+	return installed("mcp-servers", filepath.Join("mcp", "node_modules", ".bin", "mcp-server-everything"))
+}
+
 func installed(target, program string) string {
 	path := filepath.Join(Root(), ".tools", program)
 	if _, err := os.Stat(path); err != nil {

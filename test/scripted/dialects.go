@@ -6,20 +6,26 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 type object = map[string]any
 
 var dialects = map[string]func(*stream){
-	"/v1/chat/completions": (*stream).completions,
-	"/v1/responses":        (*stream).responses,
-	"/v1/messages":         (*stream).messages,
+	engine.OpenAICompletions:  (*stream).completions,
+	engine.OpenAIResponses:    (*stream).responses,
+	engine.AnthropicMessages:  (*stream).messages,
+	engine.GoogleGenerativeAI: (*stream).gemini,
 }
 
 // stream writes one reply as server-sent events.
 type stream struct {
-	w http.ResponseWriter
-	r *http.Request
+	w       http.ResponseWriter
+	r       *http.Request
+	request *Request
 	Reply
 }
 
@@ -52,7 +58,22 @@ func (s *stream) ending(done, calls, cutOff string) string {
 	return done
 }
 
-func (c Call) id(index int) string { return cmp.Or(c.ID, fmt.Sprint("call_", index)) }
+func (c Call) id(request *Request, index int) string {
+	if request.real() {
+		return cmp.Or(c.ID, fmt.Sprintf("c%06dn%d", request.number, index))
+	}
+	return cmp.Or(c.ID, fmt.Sprint("call_", index))
+}
+
+func (s *stream) verbatim() {
+	for _, data := range s.Events {
+		if kind := gjson.Get(data, "type").Str; kind != "" {
+			fmt.Fprintf(s.w, "event: %s\n", kind)
+		}
+		fmt.Fprintf(s.w, "data: %s\n\n", data)
+		_ = http.NewResponseController(s.w).Flush()
+	}
+}
 
 func encode(value any) string {
 	text, err := json.Marshal(value)
@@ -64,7 +85,11 @@ func encode(value any) string {
 
 func (s *stream) completions() {
 	delta := func(delta object) { s.send("", object{"choices": []object{{"index": 0, "delta": delta}}}) }
-	delta(object{"role": "assistant", "reasoning_content": s.Thinking})
+	if mistral.MatchString(s.request.Model) && s.Thinking != "" {
+		delta(object{"role": "assistant", "content": []object{{"type": "thinking", "thinking": []object{{"type": "text", "text": s.Thinking}}}}})
+	} else {
+		delta(object{"role": "assistant", "reasoning_content": s.Thinking})
+	}
 	for i, chunk := range s.Chunks {
 		if s.Before != nil {
 			s.Before(i)
@@ -74,16 +99,17 @@ func (s *stream) completions() {
 	s.hold()
 	for i, call := range s.Calls {
 		delta(object{"tool_calls": []object{{
-			"index": i, "id": call.id(i), "type": "function", "function": object{"name": call.Name, "arguments": encode(call.Arguments)},
+			"index": i, "id": call.id(s.request, i), "type": "function", "function": object{"name": call.Name, "arguments": encode(call.Arguments)},
 		}}})
 	}
-	s.send("", object{
-		"choices": []object{{"index": 0, "delta": object{}, "finish_reason": s.ending("stop", "tool_calls", "length")}},
-		"usage": object{
-			"prompt_tokens": s.InputTokens + s.CacheTokens, "completion_tokens": OutputTokens,
-			"prompt_tokens_details": object{"cached_tokens": s.CacheTokens},
-		},
-	})
+	last := object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": s.ending("stop", "tool_calls", "length")}}}
+	if usage := s.request.Usage; !s.Uncounted {
+		last["usage"] = object{
+			"prompt_tokens": usage.Read(), "completion_tokens": OutputTokens,
+			"prompt_tokens_details": object{"cached_tokens": usage.CacheReadTokens, "cache_write_tokens": usage.CacheWriteTokens},
+		}
+	}
+	s.send("", last)
 	fmt.Fprint(s.w, "data: [DONE]\n\n")
 }
 
@@ -112,15 +138,15 @@ func (s *stream) responses() {
 	}
 	s.hold()
 	for i, call := range s.Calls {
-		whole := object{"type": "function_call", "id": fmt.Sprint("fc_", i), "call_id": call.id(i), "name": call.Name, "arguments": encode(call.Arguments)}
+		whole := object{"type": "function_call", "id": fmt.Sprint("fc_", i), "call_id": call.id(s.request, i), "name": call.Name, "arguments": encode(call.Arguments)}
 		item(whole, whole, func() {})
 	}
 	status := s.ending("completed", "completed", "incomplete")
 	s.send("response."+status, object{"response": object{
 		"id": "resp_1", "status": status, "incomplete_details": object{"reason": s.ending("", "", "max_output_tokens")},
 		"usage": object{
-			"input_tokens": s.InputTokens + s.CacheTokens, "output_tokens": OutputTokens,
-			"input_tokens_details": object{"cached_tokens": s.CacheTokens},
+			"input_tokens": s.request.Usage.Read(), "output_tokens": OutputTokens,
+			"input_tokens_details": object{"cached_tokens": s.request.Usage.CacheReadTokens},
 		},
 	}})
 }
@@ -135,13 +161,17 @@ func (s *stream) messages() {
 		s.send("content_block_stop", object{"index": index})
 		index++
 	}
+	usage := s.request.Usage
 	s.send("message_start", object{"message": object{
-		"id": "msg_1", "type": "message", "role": "assistant", "model": "scripted", "content": []object{},
-		"usage": object{"input_tokens": s.InputTokens, "output_tokens": 1, "cache_read_input_tokens": s.CacheTokens},
+		"id": s.request.replyID(), "type": "message", "role": "assistant", "model": s.request.Model, "content": []object{},
+		"usage": object{
+			"input_tokens": usage.InputTokens, "output_tokens": 1,
+			"cache_read_input_tokens": usage.CacheReadTokens, "cache_creation_input_tokens": usage.CacheWriteTokens,
+		},
 	}})
 	if s.Thinking != "" {
 		block(object{"type": "thinking", "thinking": ""},
-			object{"type": "thinking_delta", "thinking": s.Thinking}, object{"type": "signature_delta", "signature": "signed"})
+			object{"type": "thinking_delta", "thinking": s.Thinking}, object{"type": "signature_delta", "signature": s.request.signature()})
 	}
 	var deltas []object
 	for _, chunk := range s.Chunks {
@@ -152,11 +182,41 @@ func (s *stream) messages() {
 	}
 	s.hold()
 	for i, call := range s.Calls {
-		block(object{"type": "tool_use", "id": call.id(i), "name": call.Name, "input": object{}},
+		block(object{"type": "tool_use", "id": call.id(s.request, i), "name": call.Name, "input": object{}},
 			object{"type": "input_json_delta", "partial_json": encode(call.Arguments)})
 	}
 	s.send("message_delta", object{
 		"delta": object{"stop_reason": s.ending("end_turn", "tool_use", "max_tokens")}, "usage": object{"output_tokens": OutputTokens},
 	})
 	s.send("message_stop", object{})
+}
+
+// thoughtSignature is in base64, as Google's are.
+const thoughtSignature = "c2lnbmVk"
+
+func (s *stream) gemini() {
+	candidate := func(parts ...object) object {
+		return object{"content": object{"role": "model", "parts": parts}}
+	}
+	send := func(part object) { s.send("", object{"candidates": []object{candidate(part)}}) }
+	if s.Thinking != "" {
+		send(object{"text": s.Thinking, "thought": true})
+	}
+	for _, chunk := range s.Chunks {
+		send(object{"text": chunk})
+	}
+	s.hold()
+	for i, call := range s.Calls {
+		part := object{"functionCall": object{"id": call.id(s.request, i), "name": call.Name, "args": call.Arguments}}
+		if i == 0 {
+			part["thoughtSignature"] = thoughtSignature
+		}
+		send(part)
+	}
+	last, usage := candidate(object{"text": ""}), s.request.Usage
+	last["finishReason"] = s.ending("STOP", "STOP", "MAX_TOKENS")
+	s.send("", object{"candidates": []object{last}, "usageMetadata": object{
+		"promptTokenCount": usage.Read(), "cachedContentTokenCount": usage.CacheReadTokens,
+		"candidatesTokenCount": OutputTokens, "totalTokenCount": usage.Read() + OutputTokens,
+	}})
 }

@@ -1,4 +1,5 @@
-// Package scripted is a model that says what it was told to, on loopback, in all three APIs.
+// Package scripted is a model that says what it was told to, on loopback, in all four APIs. Under the id of a
+// real model it refuses what that model's provider refuses, and counts tokens and caches as that does.
 // It is the one thing in piloop's tests, demo and benchmarks that is not real.
 package scripted
 
@@ -6,15 +7,17 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/piloop/piloop/pkg/events"
 )
 
-// Every reply costs this much, unless it says otherwise.
+// A reply costs this much, unless it says otherwise or its model counts what it has read.
 const (
 	InputTokens  = 100
 	OutputTokens = 10
@@ -29,6 +32,11 @@ type Reply struct {
 
 	// Status, if set, refuses the request, with the text as the error's message.
 	Status int
+	Header http.Header
+	// Events, if set, are the data of each server-sent event, and replace all else.
+	Events []string
+	// Uncounted leaves the usage out of openai-completions.
+	Uncounted bool
 	// CutOff ends the answer as if it had reached its limit of tokens.
 	CutOff      bool
 	InputTokens int
@@ -41,7 +49,7 @@ type Reply struct {
 
 // Call is a call of a tool.
 type Call struct {
-	// ID defaults to one that every reply reuses, as some models do.
+	// ID defaults to one that every reply reuses, as some models do. Under a real model's id each is new.
 	ID        string
 	Name      string
 	Arguments map[string]any
@@ -63,19 +71,6 @@ func Refuse(status int, message string) Reply {
 	return Reply{Status: status, Chunks: []string{message}}
 }
 
-// Request is what the model was sent.
-type Request struct {
-	Path   string
-	Header http.Header
-	Body   string
-
-	Model string
-	Key   string
-	// Prompt is the last thing that the user said.
-	Prompt string
-	Tools  []string
-}
-
 // Model is a running server.
 type Model struct {
 	server *httptest.Server
@@ -83,17 +78,30 @@ type Model struct {
 	mu       sync.Mutex
 	scripts  map[string][]Reply
 	requests []Request
+	windows  map[string]int
+	cache    promptCache
+	threads  map[string]thread
 }
 
 // Start returns a model that answers "ok" to every prompt without a script.
 func Start() *Model {
-	m := &Model{scripts: map[string][]Reply{}}
+	m := &Model{scripts: map[string][]Reply{}, windows: map[string]int{}, cache: promptCache{}, threads: map[string]thread{}}
 	m.server = httptest.NewServer(m)
 	return m
 }
 
 // URL is the base URL for every API.
 func (m *Model) URL() string { return m.server.URL + "/v1" }
+
+// URLOf is a base URL by which piloop and Pi take the model for a provider's, such as api.anthropic.com.
+func (m *Model) URLOf(host string) string { return m.server.URL + "/" + host }
+
+// Limit gives a model a context window, of which it tells only by refusing what is longer.
+func (m *Model) Limit(id string, tokens int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.windows[id] = tokens
+}
 
 // Close ends the answers that are being held, and the server.
 func (m *Model) Close() {
@@ -122,28 +130,50 @@ func (m *Model) AllRequests() []Request {
 	return slices.Clone(m.requests)
 }
 
-func (m *Model) next(request Request) Reply {
+// answer notes the request, and returns the reply to it. One that breaks a rule uses up no reply of the script.
+func (m *Model) answer(request *Request) Reply {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.requests = append(m.requests, request)
-	script := m.scripts[request.Prompt]
-	if len(script) == 0 {
-		return Say("ok")
+	request.number = len(m.requests)
+	defer func() { m.requests = append(m.requests, *request) }()
+
+	request.Refusal = m.resumeThread(request)
+	if request.Refusal == "" {
+		request.Refusal = request.brokenRule(m.windows[request.Model])
 	}
-	if len(script) > 1 {
-		m.scripts[request.Prompt] = script[1:]
+	if request.Refusal != "" {
+		return Refuse(http.StatusBadRequest, request.Refusal)
 	}
-	return script[0]
+
+	reply := Say("ok")
+	if script := m.scripts[request.Prompt]; len(script) > 0 {
+		reply = script[0]
+		m.scripts[request.Prompt] = script[min(1, len(script)-1):]
+	}
+	if reply.Status == 0 {
+		request.Usage = m.count(request, reply)
+		m.keepThread(request, reply)
+	}
+	return reply
+}
+
+func (m *Model) count(request *Request, reply Reply) events.Usage {
+	usage := events.Usage{InputTokens: int64(cmp.Or(reply.InputTokens, InputTokens)), CacheReadTokens: int64(reply.CacheTokens)}
+	if reply.InputTokens == 0 && (request.real() || m.windows[request.Model] > 0) {
+		usage = m.cache.read(request)
+	}
+	usage.OutputTokens = OutputTokens
+	return usage
 }
 
 func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	speak := dialects[r.URL.Path]
 	request, err := parse(r)
-	if speak == nil || err != nil {
+	if err != nil {
 		http.Error(w, fmt.Sprint("not a model request: ", r.URL.Path, " ", err), http.StatusNotFound)
 		return
 	}
-	reply := m.next(request)
+	reply := m.answer(request)
+	maps.Copy(w.Header(), reply.Header)
 	if reply.Status != 0 {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(reply.Status)
@@ -151,52 +181,11 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	reply.InputTokens = cmp.Or(reply.InputTokens, InputTokens)
 	w.Header().Set("Content-Type", "text/event-stream")
-	speak(&stream{w, r, reply})
-}
-
-func parse(r *http.Request) (Request, error) {
-	body, err := io.ReadAll(r.Body)
-	if err != nil {
-		return Request{}, err
+	s := &stream{w, r, request, reply}
+	if reply.Events != nil {
+		s.verbatim()
+	} else {
+		dialects[request.API](s)
 	}
-	type message struct {
-		Role    string
-		Content json.RawMessage
-	}
-	var fields struct {
-		Model           string
-		Messages, Input []message
-		Tools           []struct {
-			Name     string
-			Function struct{ Name string }
-		}
-	}
-	if err := json.Unmarshal(body, &fields); err != nil {
-		return Request{}, err
-	}
-
-	request := Request{Path: r.URL.Path, Header: r.Header, Body: string(body), Model: fields.Model}
-	request.Key = cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-	for _, tool := range fields.Tools {
-		request.Tools = append(request.Tools, cmp.Or(tool.Name, tool.Function.Name))
-	}
-	for _, m := range slices.Concat(fields.Messages, fields.Input) {
-		if m.Role == "user" {
-			request.Prompt = cmp.Or(lastText(m.Content), request.Prompt)
-		}
-	}
-	return request, nil
-}
-
-// lastText reads content that is a string or a list of blocks.
-func lastText(content json.RawMessage) (text string) {
-	var blocks []struct{ Text string }
-	if json.Unmarshal(content, &text) != nil && json.Unmarshal(content, &blocks) == nil {
-		for _, block := range blocks {
-			text = cmp.Or(block.Text, text)
-		}
-	}
-	return text
 }

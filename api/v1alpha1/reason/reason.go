@@ -14,6 +14,8 @@ const (
 	InvalidConfiguration   = "invalid_configuration"
 	ModelRequestFailed     = "model_request_failed"
 	MaxTokensReached       = "max_tokens_reached"
+	ContextOverflow        = "context_overflow"
+	EmptyAnswer            = "empty_answer"
 	VerificationFailed     = "verification_failed"
 	BudgetReached          = "budget_reached"
 	DependencyFailed       = "dependency_failed"
@@ -48,6 +50,7 @@ const (
 	DependencyPending      = "dependency_pending"
 	SteerPending           = "steer_pending"
 	ApprovalPending        = "approval_pending"
+	RateLimited            = "rate_limited"
 )
 
 // Reasons for which a node gets no new Session.
@@ -72,14 +75,15 @@ const (
 // Outcomes lists the reasons for which a Turn finishes.
 var Outcomes = []string{
 	Completed, Cancelled, TimedOut, StartTimedOut, Interrupted, InvalidConfiguration, ModelRequestFailed, MaxTokensReached,
-	VerificationFailed, BudgetReached, DependencyFailed, StorageFailed, NodeLost, LaunchFailed, ProtocolError, ResumeRefused, LeaseLost, ToolPolicyNotSupported,
+	ContextOverflow, EmptyAnswer, VerificationFailed, BudgetReached, DependencyFailed, StorageFailed, NodeLost,
+	LaunchFailed, ProtocolError, ResumeRefused, LeaseLost, ToolPolicyNotSupported,
 }
 
 // Waits lists the reasons for which a Turn waits.
 var Waits = []string{
 	SessionBusy, SessionNotFound, SessionStopped, AgentNotFound, SettingsNotFound, WaitingForNode, CleanupPending, WorkspacePending,
 	WorkspaceFailed, SecretNotFound, ConfigMapNotFound, ConfinementUnavailable, ForkPending, NodeAtCapacity, NodeUnreachable,
-	NodeDraining, AccessDenied, DependencyPending, SteerPending, ApprovalPending,
+	NodeDraining, AccessDenied, DependencyPending, SteerPending, ApprovalPending, RateLimited,
 }
 
 // IsWait reports whether the code holds a Turn back, as opposed to finishing it.

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/shared"
 )
 
 func askCompletions(ctx context.Context, request Request, reply *Reply) error {
@@ -23,23 +21,18 @@ func askCompletions(ctx context.Context, request Request, reply *Reply) error {
 			reply.Usage = openAIUsage(usage.PromptTokens, usage.CompletionTokens, usage.PromptTokensDetails.CachedTokens, usage.PromptTokensDetails.CacheWriteTokens)
 		}
 		for _, choice := range chunk.Choices {
-			request.OnText(0, choice.Delta.Content+choice.Delta.Refusal)
+			request.OnText(0, choice.Delta.Content)
 			whole.add(choice)
 		}
 	}
 	if stream.Err() != nil {
 		return openAIFailure(stream.Err())
 	}
-	switch whole.ending {
-	case "stop", "end", "eos", "end_turn", "tool_calls", "function_call", "length":
-		reply.Parts, reply.CutOff = whole.parts(), whole.ending == "length"
-		return nil
-	case "":
+	if whole.ending == "" {
 		return errIncomplete
-	case "content_filter":
-		return declined(whole.ending)
 	}
-	return &Failure{Message: "the answer broke off with " + whole.ending}
+	reply.Parts, reply.CutOff = whole.parts(), whole.ending == "length"
+	return nil
 }
 
 // completion is an answer as it arrives. The SDK's accumulator would drop the thinking.
@@ -51,7 +44,6 @@ type completion struct {
 }
 
 type growingCall struct {
-	index    int64
 	id, name string
 	input    strings.Builder
 	// extra is the signature that Gemini wants back.
@@ -60,7 +52,7 @@ type growingCall struct {
 
 func (c *completion) add(choice openai.ChatCompletionChunkChoice) {
 	c.ending = cmp.Or(choice.FinishReason, c.ending)
-	c.text.WriteString(choice.Delta.Content + choice.Delta.Refusal)
+	c.text.WriteString(choice.Delta.Content)
 	for _, field := range thinkingFields {
 		var piece string
 		if raw := choice.Delta.JSON.ExtraFields[field].Raw(); raw != "" && json.Unmarshal([]byte(raw), &piece) == nil && piece != "" {
@@ -78,15 +70,12 @@ func (c *completion) add(choice openai.ChatCompletionChunkChoice) {
 	}
 }
 
-// callFor goes by the id too, since some servers give every call the index 0.
+// callFor relies on the relay, which numbers the calls in their order.
 func (c *completion) callFor(delta openai.ChatCompletionChunkChoiceDeltaToolCall) *growingCall {
-	for _, call := range slices.Backward(c.calls) {
-		if call.index == delta.Index && (delta.ID == "" || call.id == "" || call.id == delta.ID) {
-			return call
-		}
+	for int64(len(c.calls)) <= delta.Index {
+		c.calls = append(c.calls, &growingCall{})
 	}
-	c.calls = append(c.calls, &growingCall{index: delta.Index})
-	return c.calls[len(c.calls)-1]
+	return c.calls[delta.Index]
 }
 
 func (c *completion) parts() (parts []Part) {
@@ -101,69 +90,4 @@ func (c *completion) parts() (parts []Part) {
 		parts = append(parts, Part{Call: &Call{ID: call.id, Name: call.name, Input: call.input.String()}, Native: json.RawMessage(call.extra)})
 	}
 	return parts
-}
-
-func completionsParams(request Request) openai.ChatCompletionNewParams {
-	params := openai.ChatCompletionNewParams{
-		Model: request.Model.ID, ReasoningEffort: request.effort(),
-		StreamOptions: openai.ChatCompletionStreamOptionsParam{IncludeUsage: openai.Bool(true)},
-		Messages:      []openai.ChatCompletionMessageParamUnion{openai.SystemMessage(request.System)},
-	}
-	if request.atOpenAI() {
-		params.MaxCompletionTokens, params.Store = openai.Int(request.MaxTokens), openai.Bool(false)
-	} else {
-		params.MaxTokens = openai.Int(request.MaxTokens)
-	}
-	switch {
-	case request.CacheKey == "":
-	case request.atOpenAI():
-		params.PromptCacheKey = openai.String(request.CacheKey)
-	case request.host() == "openrouter.ai" && strings.HasPrefix(request.Model.ID, "anthropic/"):
-		params.SetExtraFields(object{"cache_control": object{"type": "ephemeral"}})
-	}
-	for _, tool := range request.Tools {
-		function := shared.FunctionDefinitionParam{Name: tool.Name, Description: openai.String(tool.Description)}
-		function.SetExtraFields(object{"parameters": json.RawMessage(tool.Schema)})
-		params.Tools = append(params.Tools, openai.ChatCompletionFunctionTool(function))
-	}
-
-	ids := newCallIDs(request.author())
-	for _, message := range request.Messages {
-		switch message.Role {
-		case Assistant:
-			if answer := completionsAnswer(message, ids); answer != nil {
-				params.Messages = append(params.Messages, openai.ChatCompletionMessageParamUnion{OfAssistant: answer})
-			}
-		case ToolResult:
-			params.Messages = append(params.Messages, openai.ToolMessage(message.Text, ids.byUse[message.UseID]))
-		default: // Many chat templates take a system message only at the top.
-			params.Messages = append(params.Messages, openai.UserMessage(message.Text))
-		}
-	}
-	return params
-}
-
-// completionsAnswer returns nil for an empty one, which providers refuse.
-func completionsAnswer(message Message, ids callIDs) *openai.ChatCompletionAssistantMessageParam {
-	answer, own := &openai.ChatCompletionAssistantMessageParam{}, message.Author == ids.author
-	for _, part := range message.Parts {
-		if part.Thinking && own {
-			answer.SetExtraFields(thinkingAsItCame(part))
-		}
-		if part.Call == nil {
-			continue
-		}
-		call := &openai.ChatCompletionMessageFunctionToolCallParam{ID: ids.assign(message, part.Call)}
-		call.Function.Name, call.Function.Arguments = FitName(part.Call.Name), string(part.Call.Object())
-		if len(part.Native) > 0 && own {
-			call.SetExtraFields(object{"extra_content": part.Native})
-		}
-		answer.ToolCalls = append(answer.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: call})
-	}
-	if text := message.Said(); text != "" {
-		answer.Content.OfString = openai.String(text)
-	} else if answer.ToolCalls == nil {
-		return nil
-	}
-	return answer
 }

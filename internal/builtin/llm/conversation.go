@@ -2,10 +2,8 @@ package llm
 
 import (
 	"encoding/json"
-	"regexp"
 	"strings"
 
-	"github.com/piloop/piloop/internal/clip"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -37,6 +35,8 @@ type Message struct {
 	// UseID is that of the Call which a ToolResult answers.
 	UseID  string `json:"useID,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
+	// Images are those of a ToolResult.
+	Images []engine.Image `json:"images,omitempty"`
 
 	Added   []Tool   `json:"-"`
 	Removed []string `json:"-"`
@@ -107,10 +107,19 @@ func (c *Call) Object() json.RawMessage {
 	return wrapped
 }
 
-var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+// imagesCaption goes with the images of results, in an API where only the user can show any.
+const imagesCaption = "These are the images of the results above."
 
-// FitName makes a name one that every provider takes for a tool.
-func FitName(name string) string { return clip.Head(notInName.ReplaceAllString(name, "_"), 64) }
+// callNames are by UseID.
+func callNames(messages []Message) map[string]string {
+	names := map[string]string{}
+	for _, message := range messages {
+		for _, call := range message.Calls() {
+			names[call.UseID] = engine.FitToolName(call.Name)
+		}
+	}
+	return names
+}
 
 // callIDs gives each call an id that the provider takes: the model's own where that will do, since
 // some models go by its form, and else ours.

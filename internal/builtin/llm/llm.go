@@ -1,13 +1,11 @@
-// Package llm has one shape for conversations with a model, and sends it to each of the three APIs
-// through its provider's SDK.
+// Package llm has one shape for conversations with a model, and sends it to each of the APIs.
 package llm
 
 import (
-	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"net/http"
-	"path"
 	"slices"
 
 	"github.com/piloop/piloop/pkg/engine"
@@ -17,7 +15,7 @@ import (
 // Request is all that a model is to read.
 type Request struct {
 	Model engine.Model
-	// Thinking is a level, or empty for medium.
+	// Thinking is one of the model's levels.
 	Thinking  string
 	MaxTokens int64
 	// CacheKey is shared by the requests that have a prefix in common. Empty asks for no caching.
@@ -44,9 +42,10 @@ type Reply struct {
 }
 
 var apis = map[string]func(context.Context, Request, *Reply) error{
-	"anthropic-messages": askMessages,
-	"openai-completions": askCompletions,
-	"openai-responses":   askResponses,
+	engine.AnthropicMessages:  askMessages,
+	engine.OpenAICompletions:  askCompletions,
+	engine.OpenAIResponses:    askResponses,
+	engine.GoogleGenerativeAI: askGemini,
 }
 
 // Ask makes one request. Its error is a *Failure, beside which the reply has only what was spent.
@@ -54,9 +53,12 @@ func Ask(ctx context.Context, request Request) (Reply, error) {
 	if request.OnText == nil {
 		request.OnText = func(int, string) {}
 	}
+	if !request.Model.Images {
+		request.Messages = withoutImages(request.Messages)
+	}
 	reply := Reply{Message: Message{Role: Assistant, Author: request.author()}}
 	err := apis[request.Model.API](ctx, request, &reply)
-	if failure, _ := errors.AsType[*Failure](err); failure != nil && failure.Status == http.StatusBadRequest && !failure.Overflow() &&
+	if failure, _ := errors.AsType[*Failure](err); failure != nil && failure.Status == http.StatusBadRequest &&
 		(request.changesToolsInPlace() || request.forbidsThinking()) {
 		request.plain = true
 		return Ask(ctx, request)
@@ -64,25 +66,48 @@ func Ask(ctx context.Context, request Request) (Reply, error) {
 	if err != nil {
 		return Reply{Usage: reply.Usage}, err
 	}
-	reply.Tokens = reply.Usage.InputTokens + reply.Usage.CacheReadTokens + reply.Usage.CacheWriteTokens + reply.Usage.OutputTokens
+	reply.Tokens = reply.Usage.Read() + reply.Usage.OutputTokens
 	return reply, nil
+}
+
+// withoutImages tells a model that takes none of those that it is missing.
+func withoutImages(messages []Message) []Message {
+	messages = slices.Clone(messages)
+	for i := range messages {
+		if message := &messages[i]; message.Images != nil {
+			message.Images, message.Text = nil, message.Text+"\n[An image is left out, since you cannot see images.]"
+		}
+	}
+	return messages
+}
+
+func dataURL(image engine.Image) string {
+	return "data:" + image.MIMEType + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
 }
 
 func (r Request) author() string { return r.Model.API + "/" + r.Model.ID }
 
-// host is the provider's, which the relay's URL ends in.
-func (r Request) host() string { return path.Base(r.Model.BaseURL) }
+func (r Request) thinks() bool { return r.Model.Reasoning && r.Thinking != engine.ThinkingOff }
 
-// level is empty for a model that does not think, or is not to.
-func (r Request) level() string {
-	if !r.Model.Reasoning || r.Thinking == "off" {
-		return ""
+// effort is the provider's word for how much to think.
+func (r Request) effort() string { return r.Model.LevelWord(r.Thinking, r.Thinking) }
+
+// thinkingBudgets are Pi's, for the models that are told for how many tokens to think.
+var thinkingBudgets = map[string]int64{"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 16384, "max": 16384}
+
+// thinkingBudget leaves room for the answer. It is 0 where there is too little for both.
+func (r Request) thinkingBudget() int64 {
+	least := thinkingBudgets["minimal"]
+	if budget := min(thinkingBudgets[r.Thinking], r.MaxTokens-least); budget >= least {
+		return budget
 	}
-	return cmp.Or(r.Thinking, "medium")
+	return 0
 }
 
-// forbidsThinking reports whether a model that may think unasked is told not to. Some cannot stop.
-func (r Request) forbidsThinking() bool { return r.Model.Reasoning && r.Thinking == "off" && !r.plain }
+// forbidsThinking reports whether a model that may think unasked is told not to. One that is not in the catalogue may refuse that.
+func (r Request) forbidsThinking() bool {
+	return r.Model.Reasoning && r.Thinking == engine.ThinkingOff && !r.plain
+}
 
 // changesToolsInPlace reports whether the provider is told of changed tools in the course of the
 // conversation. Otherwise it gets the present ones at the top, and reads everything anew.
@@ -92,7 +117,7 @@ func (r Request) changesToolsInPlace() bool {
 	switch {
 	case r.plain || len(r.FirstTools) == 0 || !adds && !removes:
 		return false
-	case r.Model.API == "openai-responses":
+	case r.Model.API == engine.OpenAIResponses:
 		return r.addsTools() && !removes && !slices.ContainsFunc(r.FirstTools, func(tool Tool) bool { return !slices.Contains(r.Tools, tool) })
 	}
 	return r.editsTools()

@@ -9,11 +9,12 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/scripted"
@@ -23,6 +24,7 @@ const (
 	completions = "openai-completions"
 	responding  = "openai-responses"
 	messages    = "anthropic-messages"
+	gemini      = "google-generative-ai"
 )
 
 var (
@@ -30,7 +32,7 @@ var (
 	write = Tool{Name: "write", Description: "Writes.", Schema: `{"type":"object"}`}
 )
 
-// provider answers as the handler does, at a URL that ends in the host as the relay's do.
+// provider answers as the handler does. Its model is as the catalogue has that id at that host.
 type provider struct {
 	Request
 	bodies  []string
@@ -42,12 +44,15 @@ func newProvider(api, host, id string, handler http.HandlerFunc) *provider {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		p.bodies, p.headers = append(p.bodies, string(body)), append(p.headers, r.Header)
-		r.Body, r.URL.Path = io.NopCloser(strings.NewReader(string(body))), "/v1"+strings.TrimPrefix(strings.TrimPrefix(r.URL.Path, "/"+host), "/v1")
+		r.Body = io.NopCloser(strings.NewReader(string(body)))
 		handler(w, r)
 	}))
 	DeferCleanup(server.Close)
+	declared := v1alpha1.Model{Reasoning: new(true)}
+	facts, err := models.FactsOf(engine.Model{API: api, ID: id, BaseURL: server.URL + "/" + host, APIKey: "token"}, declared, declared, models.Told{})
+	Expect(err).NotTo(HaveOccurred())
 	p.Request = Request{
-		Model:  engine.Model{API: api, ID: id, BaseURL: server.URL + "/" + host, APIKey: "token", Reasoning: true},
+		Model: facts.Model, Thinking: "medium",
 		System: "Be brief.", Tools: []Tool{read}, FirstTools: []Tool{read}, MaxTokens: 16384, CacheKey: "sess_1", Messages: []Message{{Role: User, Text: "Go."}},
 	}
 	return p
@@ -116,33 +121,29 @@ var _ = Describe("each API", func() {
 		Entry(nil, messages, `"signature":"signed"`),
 	)
 
-	for _, api := range []string{completions, responding, messages} {
+	for _, api := range engine.APIs {
 		failure := func(handler http.HandlerFunc) *Failure {
 			_, err := Ask(context.Background(), newProvider(api, "host.invalid", "m1", handler).Request)
 			Expect(err).To(BeAssignableToTypeOf(&Failure{}))
 			return err.(*Failure) //nolint:errorlint // Ask wraps nothing.
 		}
-		DescribeTable(api+" tells failures apart", func(status int, message string, passing, overflow bool) {
-			Expect(failure(saying(scripted.Refuse(status, message)))).To(And(
-				HaveField("Message", have.Words(fmt.Sprint(status), message)), HaveField("Passing()", passing), HaveField("Overflow()", overflow)))
-		},
-			Entry(nil, 401, "bad key", false, false),
-			Entry(nil, 529, "overloaded", true, false),
-			Entry(nil, 429, "too many tokens a minute", true, false),
-			Entry(nil, 429, "insufficient_quota", false, false),
-			Entry(nil, 400, "the maximum context length is 8192 tokens", false, true),
-			Entry(nil, 429, "rate limit; see /account/billing", true, false),
-			Entry(nil, 400, "Range of input length should be [1, 9]", false, true),
-			Entry(nil, 413, "large", false, true),
-		)
+		It(api+" passes on a refusal's words, and takes no answer that breaks off", func() {
+			Expect(failure(saying(scripted.Refuse(424, "(failure n1)")))).To(And(HaveField("Status", 424), HaveField("Message", ContainSubstring("(failure n1)"))))
+			Expect(failure(streaming())).To(Equal(errIncomplete))
+		})
 
-		It(api+" takes no answer that breaks off, and hears when to come back", func() {
-			Expect(failure(streaming()).Passing()).To(BeTrue())
-			Expect(failure(streaming(`{"type":"error","error":{"message":"overloaded"}}`))).To(And(HaveField("Passing()", true), HaveField("Message", ContainSubstring("overloaded"))))
-			Expect(failure(func(w http.ResponseWriter, _ *http.Request) {
-				w.Header().Set("Retry-After", "7")
-				http.Error(w, "<html>busy</html>", http.StatusServiceUnavailable)
-			})).To(And(HaveField("RetryAfter", 7*time.Second), HaveField("Message", ContainSubstring("busy"))))
+		It(api+" shows images to a model that takes them, and tells any other of them", func() {
+			model := scripted.Start()
+			DeferCleanup(model.Close)
+			p := newProvider(api, "host.invalid", "m1", model.ServeHTTP)
+			picture := []engine.Image{{MIMEType: "image/png", Data: []byte("picture")}}
+			p.Messages = append(p.Messages,
+				Message{Role: Assistant, Parts: []Part{{Call: &Call{UseID: "a", Name: "read"}}, {Call: &Call{UseID: "b", Name: "read"}}}},
+				Message{Role: ToolResult, UseID: "a", Text: "one", Images: picture}, Message{Role: ToolResult, UseID: "b", Text: "two", Images: picture})
+			Expect(p.ask()).To(ContainSubstring("you cannot see images"))
+			p.Model.Images, p.Messages = true, p.Messages[:4]
+			Expect(p.ask()).To(ContainSubstring("cGljdHVyZQ=="))
+			Expect(model.AllRequests()).To(HaveExactElements(HaveField("Images", 0), HaveField("Images", 2)))
 		})
 
 		It(api+" is sent no empty answer and no broken arguments, and nothing of the node's environment", func() {
@@ -152,7 +153,7 @@ var _ = Describe("each API", func() {
 			p := newProvider(api, "host.invalid", "m1", saying(scripted.Reply{Thinking: "Only this."}, scripted.Say("Done.")))
 			p.ask()
 			p.Messages = append(p.Messages, Message{Role: User, Text: "Go."})
-			Expect(p.ask()).NotTo(Or(ContainSubstring("assistant"), ContainSubstring("Only this.")))
+			Expect(p.ask()).NotTo(Or(ContainSubstring("assistant"), ContainSubstring(`"role":"model"`), ContainSubstring("Only this.")))
 			p.Messages = append(p.Messages, Message{Role: Assistant, Parts: []Part{{Call: &Call{UseID: "u", Name: "re<|ad", Input: `{"pa`}}}}, Message{Role: ToolResult, UseID: "u", Text: "no"})
 			Expect(p.ask()).To(have.Words("unparsed", `"re__ad"`))
 			Expect(fmt.Sprint(p.headers)).NotTo(ContainSubstring("planted"))
@@ -161,11 +162,11 @@ var _ = Describe("each API", func() {
 })
 
 var _ = Describe("openai-completions", func() {
-	It("tells calls apart that a server numbers alike, and gives back what it has added", func() {
-		call := func(text string) string { return `{"choices":[{"delta":{"tool_calls":[{"index":0,` + text + `}]}}]}` }
+	It("gives back what a server has added", func() {
+		call := func(text string) string { return `{"choices":[{"delta":{"tool_calls":[{` + text + `}]}}]}` }
 		p := newProvider(completions, "host.invalid", "m1", streaming(`{"choices":[{"delta":{"reasoning":"Hm."}}]}`,
-			call(`"id":"a","extra_content":{"sign":1},"function":{"name":"read","arguments":"{\"n\""}`), call(`"function":{"arguments":":1}"}`),
-			call(`"id":"b","function":{"name":"ls"}`), `{"choices":[{"delta":{},"finish_reason":"stop"}]}`))
+			call(`"index":0,"id":"a","extra_content":{"sign":1},"function":{"name":"read","arguments":"{\"n\""}`), call(`"index":0,"function":{"arguments":":1}"}`),
+			call(`"index":1,"id":"b","function":{"name":"ls"}`), `{"choices":[{"delta":{},"finish_reason":"stop"}]}`))
 		p.ask()
 		Expect(p.Messages[1].Calls()).To(HaveExactElements(HaveField("Input", `{"n":1}`), HaveField("Name", "ls")))
 		Expect(p.ask()).To(have.Words(`"reasoning":"Hm."`, `"extra_content":{"sign":1}`, `"arguments":"{}"`))
@@ -181,19 +182,20 @@ var _ = Describe("openai-completions", func() {
 		Expect(p.ask()).To(ContainSubstring(`"reasoning_details":[{"signature":"s","text":"Hm.","type":"reasoning.text"},{"data":"d","type":"reasoning.encrypted"}]`))
 	})
 
-	It("takes no ending that it does not know for a good one", func() {
-		p := newProvider(completions, "host.invalid", "m1", streaming(`{"choices":[{"delta":{"content":"Half"},"finish_reason":"network_error"}]}`))
-		Expect(Ask(context.Background(), p.Request)).Error().To(HaveField("Passing()", true))
-	})
-
 	DescribeTable("gets the fields that its host knows", func(host, id string, want ...string) {
 		body := newProvider(completions, host, id, saying()).ask()
-		Expect(slices.DeleteFunc([]string{"max_tokens", "max_completion_tokens", "prompt_cache_key", "cache_control"}, func(name string) bool { return field(body, name) == "" })).To(Equal(want))
+		Expect(slices.DeleteFunc([]string{"max_tokens", "max_completion_tokens", "prompt_cache_key", "store"}, func(name string) bool { return field(body, name) == "" })).To(Equal(want))
 	},
 		Entry(nil, "localhost", "qwen3:8b", "max_tokens"),
 		Entry(nil, "api.openai.com", "gpt-6", "max_completion_tokens", "prompt_cache_key"),
-		Entry(nil, "openrouter.ai", "anthropic/claude-opus-5", "max_tokens", "cache_control"),
+		Entry(nil, "openrouter.ai", "moonshotai/kimi-k2.7-code", "max_completion_tokens", "store"),
 	)
+
+	It("marks the system prompt, the last request's end and its own for Claude's cache", func() {
+		p := newProvider(completions, "openrouter.ai", "anthropic/claude-opus-5", saying(scripted.Bash("ls")))
+		p.ask()
+		Expect(strings.Count(p.ask(), `"cache_control"`)).To(Equal(3))
+	})
 })
 
 var _ = Describe("openai-responses", func() {
@@ -237,11 +239,22 @@ var _ = Describe("anthropic-messages", func() {
 		body := p.ask()
 		Expect(field(body, "thinking") + field(body, "output_config")).To(MatchRegexp(want))
 	},
-		Entry(nil, "claude-sonnet-5-5", "minimal", `adaptive.*"low"`),
-		Entry(nil, "claude-opus-4-6", "", `adaptive.*"medium"`),
+		Entry(nil, "claude-opus-4-6", "minimal", `adaptive.*"low"`),
+		Entry(nil, "claude-opus-4-6", "medium", `adaptive.*"medium"`),
 		Entry(nil, "claude-haiku-4-5-20251001", "high", `"budget_tokens":15360`),
-		Entry(nil, "claude-sonnet-5-5", "off", `^{"type":"disabled"}$`),
+		Entry(nil, "claude-haiku-5-5", "off", `^{"type":"disabled"}$`),
 	)
+})
+
+var _ = Describe("google-generative-ai", func() {
+	It("gives each thought signature back on its part, but only to its author", func() {
+		p := newProvider(gemini, "host.invalid", "m1", saying(thoughtful))
+		p.ask()
+		Expect([]string{p.Messages[1].Thought(), p.Messages[1].Said()}).To(Equal([]string{"Hm.", "Looking."}))
+		Expect(p.ask()).To(ContainSubstring(`{"thoughtSignature":"c2lnbmVk","functionCall":{"id":"call_0","name":"bash","args":{"command":"ls"}}}`))
+		p.Model.ID = "another"
+		Expect(p.ask()).To(And(ContainSubstring("Looking."), Not(ContainSubstring("thoughtSignature"))))
+	})
 })
 
 var _ = Describe("a change of tools", func() {

@@ -3,11 +3,11 @@ package llm
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,20 +15,13 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 	"github.com/anthropics/anthropic-sdk-go/v2/packages/param"
 
+	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
-var (
-	// adaptiveModels are told how hard to think, and the others for how many tokens.
-	adaptiveModels = regexp.MustCompile(`claude-[a-z]+-(4[-.][6-9]\b|[5-9])`)
-	// toolEditingModels take tool_addition and tool_removal.
-	toolEditingModels = regexp.MustCompile(`^claude-([a-z]+-(5-[1-9]|[6-9])|opus-(4-8|5)|fable-5)`)
-
-	thinkingBudgets = map[string]int64{"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384}
-)
-
 func (r Request) editsTools() bool {
-	return r.host() == "api.anthropic.com" && toolEditingModels.MatchString(r.Model.ID)
+	compat := r.Model.Compat
+	return r.Model.API == engine.AnthropicMessages && compat.Has("supportsMidConvoSystemMessages") && compat.Has("supportsMidConvoToolChanges")
 }
 
 func askMessages(ctx context.Context, request Request, reply *Reply) error {
@@ -38,6 +31,12 @@ func askMessages(ctx context.Context, request Request, reply *Reply) error {
 	var options []option.RequestOption
 	if request.changesToolsInPlace() {
 		options = append(options, option.WithHeaderAdd("anthropic-beta", "inline-tools-2026-09-15"))
+	}
+	if request.thinks() && !request.Model.Compat.Has("forceAdaptiveThinking") {
+		options = append(options, option.WithHeaderAdd("anthropic-beta", "interleaved-thinking-2025-05-14"))
+	}
+	if header := request.affinityHeader(); header != "" {
+		options = append(options, option.WithHeader(header, request.CacheKey))
 	}
 	stream := service.NewStreaming(ctx, params, options...)
 	defer stream.Close()
@@ -65,7 +64,7 @@ func askMessages(ctx context.Context, request Request, reply *Reply) error {
 		CacheReadTokens: whole.Usage.CacheReadInputTokens, CacheWriteTokens: whole.Usage.CacheCreationInputTokens,
 	}
 	if refusal, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
-		return refused(refusal.Response, cmp.Or(refusal.RawJSON(), refusal.Error()))
+		return &Failure{Status: refusal.StatusCode, Message: cmp.Or(refusal.RawJSON(), refusal.Error())}
 	} else if stream.Err() != nil {
 		return &Failure{Message: stream.Err().Error()}
 	}
@@ -74,13 +73,10 @@ func askMessages(ctx context.Context, request Request, reply *Reply) error {
 		reply.Parts = append(reply.Parts, partOf(block, strings.Join(texts[int64(i)], "")))
 	}
 	reply.Binding = before.with(reply.Message).sum
-	switch whole.StopReason {
-	case "":
+	if whole.StopReason == "" {
 		return errIncomplete
-	case anthropic.StopReasonRefusal:
-		return declined(string(whole.StopReason))
 	}
-	reply.CutOff = whole.StopReason == anthropic.StopReasonMaxTokens || whole.StopReason == anthropic.StopReasonModelContextWindowExceeded
+	reply.CutOff = whole.StopReason == anthropic.StopReasonMaxTokens
 	return nil
 }
 
@@ -135,15 +131,15 @@ func messagesParams(request Request) (anthropic.MessageNewParams, prefix) {
 		spare.DeferLoading = anthropic.Bool(true)
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: spare})
 	}
-	switch level, room := request.level(), request.MaxTokens-thinkingBudgets["minimal"]; {
+	switch {
 	case request.forbidsThinking():
 		params.Thinking.OfDisabled = &anthropic.ThinkingConfigDisabledParam{}
-	case level == "":
-	case adaptiveModels.MatchString(request.Model.ID):
+	case !request.thinks():
+	case request.Model.Compat.Has("forceAdaptiveThinking"):
 		params.Thinking.OfAdaptive = &anthropic.ThinkingConfigAdaptiveParam{Display: anthropic.ThinkingConfigAdaptiveDisplaySummarized}
-		params.OutputConfig.Effort = anthropic.OutputConfigEffort(strings.Replace(level, "minimal", "low", 1))
-	case room >= thinkingBudgets["minimal"]:
-		params.Thinking.OfEnabled = &anthropic.ThinkingConfigEnabledParam{BudgetTokens: min(thinkingBudgets[level], room)}
+		params.OutputConfig.Effort = anthropic.OutputConfigEffort(strings.Replace(request.effort(), "minimal", "low", 1))
+	case request.thinkingBudget() > 0:
+		params.Thinking.OfEnabled = &anthropic.ThinkingConfigEnabledParam{BudgetTokens: request.thinkingBudget()}
 	}
 
 	list := anthropicMessages{ids: newCallIDs(request.author()), editsTools: request.changesToolsInPlace()}
@@ -190,7 +186,12 @@ func (l *anthropicMessages) add(message Message) {
 			l.done = append(l.close(), anthropic.NewAssistantMessage(blocks...))
 		}
 	case ToolResult:
-		l.input = append(l.input, anthropic.NewToolResultBlock(l.ids.byUse[message.UseID], message.Text, message.Failed))
+		result := anthropic.NewToolResultBlock(l.ids.byUse[message.UseID], message.Text, message.Failed)
+		for _, image := range message.Images {
+			block := anthropic.NewImageBlockBase64(image.MIMEType, base64.StdEncoding.EncodeToString(image.Data))
+			result.OfToolResult.Content = append(result.OfToolResult.Content, anthropic.ToolResultBlockParamContentUnion{OfImage: block.OfImage})
+		}
+		l.input = append(l.input, result)
 	default:
 		l.input = append(l.input, anthropic.NewTextBlock(message.Text))
 	}
@@ -214,7 +215,7 @@ func (l *anthropicMessages) answer(message Message) (blocks []anthropic.ContentB
 		_ = json.Unmarshal(part.Native, &sealed) // Most parts have none.
 		switch {
 		case part.Call != nil:
-			blocks = append(blocks, anthropic.NewToolUseBlock(l.ids.assign(message, part.Call), part.Call.Object(), FitName(part.Call.Name)))
+			blocks = append(blocks, anthropic.NewToolUseBlock(l.ids.assign(message, part.Call), part.Call.Object(), engine.FitToolName(part.Call.Name)))
 		case sealed.Data != "":
 			blocks = append(blocks, anthropic.NewRedactedThinkingBlock(sealed.Data))
 		case sealed.Signature != "":

@@ -1,14 +1,11 @@
 package llm
 
 import (
-	"cmp"
 	"errors"
 	"io"
-	"strings"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/shared"
 
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -16,23 +13,14 @@ import (
 // What OpenAI's two APIs have in common.
 
 func openAIOptions(request Request) []option.RequestOption {
-	return []option.RequestOption{
+	options := []option.RequestOption{
 		option.WithBaseURL(request.Model.BaseURL + "/"), option.WithHeader("Authorization", "Bearer "+request.Model.APIKey),
 		option.WithHTTPClient(relay), option.WithMaxRetries(0),
 	}
-}
-
-// atOpenAI tells OpenAI from the servers that copy its API, some of which refuse its newer fields.
-func (r Request) atOpenAI() bool {
-	return r.host() == "api.openai.com" || strings.HasSuffix(r.host(), ".openai.azure.com")
-}
-
-// effort has no minimal, which few models take.
-func (r Request) effort() shared.ReasoningEffort {
-	if r.forbidsThinking() {
-		return shared.ReasoningEffortNone
+	if header := request.affinityHeader(); header != "" {
+		options = append(options, option.WithHeader(header, request.CacheKey))
 	}
-	return shared.ReasoningEffort(strings.Replace(r.level(), "minimal", "low", 1))
+	return options
 }
 
 func openAIFailure(err error) *Failure {
@@ -41,7 +29,7 @@ func openAIFailure(err error) *Failure {
 		return &Failure{Message: err.Error()}
 	}
 	body, _ := io.ReadAll(refusal.Response.Body) // The SDK has it in memory.
-	return refused(refusal.Response, cmp.Or(strings.TrimSpace(string(body)), refusal.Error()))
+	return &Failure{Status: refusal.StatusCode, Message: string(body)}
 }
 
 // openAIUsage takes the cached tokens out of the input, which counts them too.

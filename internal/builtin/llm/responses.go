@@ -14,15 +14,10 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// toolAddingModels take additional_tools.
-var toolAddingModels = regexp.MustCompile(`^gpt-(5\.[6-9]|[6-9])`)
-
 // reasoningModels do so whatever Settings say.
 var reasoningModels = regexp.MustCompile(`^(gpt-[5-9]|o[1-9])`)
 
-func (r Request) addsTools() bool {
-	return r.host() == "api.openai.com" && toolAddingModels.MatchString(r.Model.ID)
-}
+func (r Request) addsTools() bool { return r.Model.Compat.Has("supportsAdditionalTools") }
 
 func askResponses(ctx context.Context, request Request, reply *Reply) error {
 	service := responses.NewResponseService(openAIOptions(request)...)
@@ -37,8 +32,9 @@ func askResponses(ctx context.Context, request Request, reply *Reply) error {
 			reply.Parts = append(reply.Parts, partOfItem(event.Item))
 		case "error":
 			return &Failure{Message: event.Code + ": " + event.Message}
-		case "response.completed", "response.incomplete", "response.failed":
-			return conclude(&event.Response, reply)
+		case "response.completed", "response.incomplete":
+			conclude(&event.Response, reply)
+			return nil
 		}
 	}
 	if stream.Err() != nil {
@@ -47,17 +43,10 @@ func askResponses(ctx context.Context, request Request, reply *Reply) error {
 	return errIncomplete
 }
 
-func conclude(response *responses.Response, reply *Reply) error {
+func conclude(response *responses.Response, reply *Reply) {
 	usage := response.Usage
 	reply.Usage = openAIUsage(usage.InputTokens, usage.OutputTokens, usage.InputTokensDetails.CachedTokens, usage.InputTokensDetails.CacheWriteTokens)
 	reply.CutOff = response.Status == responses.ResponseStatusIncomplete
-	switch {
-	case response.Status == responses.ResponseStatusFailed:
-		return &Failure{Message: string(response.Error.Code) + ": " + response.Error.Message}
-	case response.IncompleteDetails.Reason == "content_filter":
-		return declined(response.IncompleteDetails.Reason)
-	}
-	return nil
 }
 
 // itemName is what ties a message or a call to the reasoning before it.
@@ -92,16 +81,21 @@ func partOfItem(item responses.ResponseOutputItemUnion) Part {
 func responsesParams(request Request) responses.ResponseNewParams {
 	params := responses.ResponseNewParams{
 		Model: request.Model.ID, Instructions: openai.String(request.System), Store: openai.Bool(false),
-		MaxOutputTokens: openai.Int(request.MaxTokens), Tools: responsesTools(request.topTools()),
+		Tools: responsesTools(request.topTools()),
+	}
+	if request.Model.Compat.Allows("supportsMaxOutputTokens") {
+		params.MaxOutputTokens = openai.Int(request.MaxTokens)
 	}
 	if request.Model.Reasoning || reasoningModels.MatchString(request.Model.ID) { // The others refuse it.
 		params.Include = []responses.ResponseIncludable{responses.ResponseIncludableReasoningEncryptedContent}
 	}
-	if request.CacheKey != "" {
+	if request.CacheKey != "" && request.Model.Compat.Word("promptCacheKeyMode") != "disabled" {
 		params.PromptCacheKey = openai.String(request.CacheKey)
 	}
-	if params.Reasoning.Effort = request.effort(); request.level() != "" {
-		params.Reasoning.Summary = shared.ReasoningSummaryAuto
+	if request.thinks() {
+		params.Reasoning.Effort, params.Reasoning.Summary = shared.ReasoningEffort(request.effort()), shared.ReasoningSummaryAuto
+	} else if request.forbidsThinking() {
+		params.Reasoning.Effort = shared.ReasoningEffort(request.Model.LevelWord(engine.ThinkingOff, "none"))
 	}
 
 	var input responses.ResponseInputParam
@@ -118,13 +112,24 @@ func responsesParams(request Request) responses.ResponseNewParams {
 		case Assistant:
 			input = append(input, responsesAnswer(message, ids)...)
 		case ToolResult:
-			result := responses.ResponseInputItemParamOfFunctionCallOutput(message.Text)
-			result.OfFunctionCallOutput.CallID = openai.String(ids.byUse[message.UseID])
-			input = append(input, result)
+			input = append(input, responsesResult(message, ids))
 		}
 	}
 	params.Input.OfInputItemList = input
 	return params
+}
+
+func responsesResult(message Message, ids callIDs) responses.ResponseInputItemUnionParam {
+	result := responses.ResponseInputItemParamOfFunctionCallOutput(message.Text)
+	result.OfFunctionCallOutput.CallID = openai.String(ids.byUse[message.UseID])
+	if message.Images != nil {
+		parts := []object{{"type": "input_text", "text": message.Text}}
+		for _, image := range message.Images {
+			parts = append(parts, object{"type": "input_image", "detail": "auto", "image_url": dataURL(image)})
+		}
+		result.OfFunctionCallOutput.SetExtraFields(object{"output": parts})
+	}
+	return result
 }
 
 func responsesTools(tools []Tool) (declared []responses.ToolUnionParam) {
@@ -151,7 +156,7 @@ func responsesAnswer(message Message, ids callIDs) (items []responses.ResponseIn
 			}
 			continue
 		case part.Call != nil:
-			call := responses.ResponseInputItemParamOfFunctionCall(string(part.Call.Object()), ids.assign(message, part.Call), FitName(part.Call.Name))
+			call := responses.ResponseInputItemParamOfFunctionCall(string(part.Call.Object()), ids.assign(message, part.Call), engine.FitToolName(part.Call.Name))
 			if reasoned && name.ID != "" {
 				call.OfFunctionCall.ID = openai.String(name.ID)
 			}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 const bashSchema = `{"type":"object","required":["command"],"properties":{
@@ -15,25 +17,24 @@ const bashSchema = `{"type":"object","required":["command"],"properties":{
 // maxCommandBytes is below what Linux takes as one argument.
 const maxCommandBytes = 127 << 10
 
-func bash(processes *Processes, f files) Tool {
+func bash(shell *shell, f files) Tool {
 	type arguments struct {
 		Command string
 		Timeout float64
 	}
 	const description = "Run a command in the working directory. Its result is the last 2000 lines or 50 KB of stdout and stderr. " +
 		"A job that it leaves in the background runs until you have given your final answer."
-	shell := &shell{processes: processes}
 	return define("bash", description, bashSchema, func(a arguments) (Action, error) {
 		if len(a.Command) > maxCommandBytes || strings.Contains(a.Command, "\x00") {
 			return Action{}, fmt.Errorf("a command must be text of at most %d KB; write a longer one to a file", maxCommandBytes>>10)
 		}
-		return Action{Run: func(ctx context.Context) (string, error) {
+		return Action{Run: func(ctx context.Context) (engine.ToolResult, error) {
 			output := &capture{dir: f.temp}
 			failure := shell.run(ctx, a.Command, time.Duration(a.Timeout*float64(time.Second)), output)
 			if failure != nil {
-				return "", errors.New(noted(output.close(), "The command failed: %v.", failure))
+				return engine.ToolResult{}, errors.New(noted(output.close(), "The command failed: %v.", failure))
 			}
-			return output.close(), nil
+			return engine.ToolResult{Text: output.close()}, nil
 		}}, nil
 	})
 }

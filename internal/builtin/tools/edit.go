@@ -17,7 +17,7 @@ const maxEditBytes = 16 << 20
 
 const editSchema = `{"type":"object","required":["path","edits"],"properties":{
 "path":{"type":"string"},
-"edits":{"type":"array","minItems":1,"items":{"type":"object","required":["oldText","newText"],"additionalProperties":false,"properties":{
+"edits":{"type":"array","minItems":1,"items":{"type":"object","required":["oldText","newText"],"properties":{
 "oldText":{"type":"string","minLength":1,"description":"Text that stands exactly once in the file, white space included"},
 "newText":{"type":"string"}}}}}}`
 
@@ -29,8 +29,8 @@ func (f files) edit() Tool {
 		Edits []replacement
 	}
 	const description = "Replace parts of a file. Each oldText is looked for in the file as it was before the call, and none may overlap another. If one edit fails, none is made."
-	return define("edit", description, editSchema, func(a arguments) (Action, error) {
-		return f.at(a.Path, f.writable, func(_ context.Context, p place) (string, error) {
+	return defineWith(gatherEdits, "edit", description, editSchema, func(a arguments) (Action, error) {
+		return f.at(f.spelled(a.Path), f.writable, func(_ context.Context, p place) (string, error) {
 			content, err := p.content()
 			if err != nil {
 				return "", err
@@ -41,6 +41,14 @@ func (f files) edit() Tool {
 			return fmt.Sprintf("Made %d edit(s) in %s.", len(a.Edits), a.Path), p.replace(content)
 		})
 	})
+}
+
+// gatherEdits takes in an edit that stands beside the path, as older versions of the tool had it.
+func gatherEdits(arguments map[string]any) {
+	if arguments["oldText"] != nil && arguments["newText"] != nil {
+		edits, _ := arguments["edits"].([]any)
+		arguments["edits"] = append(edits, map[string]any{"oldText": arguments["oldText"], "newText": arguments["newText"]})
+	}
 }
 
 func (p place) content() (string, error) {
@@ -65,8 +73,8 @@ func apply(content string, edits []replacement) (string, error) {
 		old := strings.ReplaceAll(edit.OldText, "\r\n", "\n")
 		start := strings.Index(plain, old)
 		switch {
-		case start < 0 && strings.Contains(old, "\uFFFD") && !utf8.ValidString(content):
-			return "", fmt.Errorf("it is not UTF-8, and the oldText of edit %d takes in bytes that read could not show. Leave those out", i+1)
+		case !isASCII(old+edit.NewText) && !utf8.ValidString(content):
+			return "", fmt.Errorf("it is not UTF-8, so edit %d can have only ASCII. Leave the rest out, or use bash, in the file's own encoding", i+1)
 		case start < 0:
 			return "", fmt.Errorf("the oldText of edit %d is not in it. Read the file again, and copy the text exactly", i+1)
 		case strings.Contains(plain[start+1:], old):
@@ -90,6 +98,10 @@ func apply(content string, edits []replacement) (string, error) {
 		return "", errors.New("each newText is the same as its oldText")
 	}
 	return edited.String(), nil
+}
+
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf })
 }
 
 // withoutReturns turns each CRLF into LF. offsetOf leads from an offset in the result to one in the content.

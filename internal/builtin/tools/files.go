@@ -7,11 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
+
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/piloop/piloop/internal/confine"
 	"github.com/piloop/piloop/pkg/engine"
@@ -44,17 +48,25 @@ type place struct {
 	given string
 }
 
-// at returns the Action that does the work at a path.
+// at is reach, for work whose result is text.
 func (f files) at(given string, roots []string, work func(context.Context, place) (string, error)) (Action, error) {
-	return Action{File: f.resolve(given), Run: func(ctx context.Context) (string, error) {
+	return f.reach(given, roots, func(ctx context.Context, p place) (engine.ToolResult, error) {
+		text, err := work(ctx, p)
+		return engine.ToolResult{Text: text}, err
+	})
+}
+
+// reach returns the Action that does the work at a path.
+func (f files) reach(given string, roots []string, work func(context.Context, place) (engine.ToolResult, error)) (Action, error) {
+	return Action{File: f.resolve(given), Run: func(ctx context.Context) (engine.ToolResult, error) {
 		path := f.resolve(given) // An earlier call may have made a link.
 		i := slices.IndexFunc(roots, func(root string) bool { return confine.Within(path, root) })
 		if i < 0 {
-			return "", fmt.Errorf("%s is out of this tool's reach, which ends at: %s", given, strings.Join(slices.Compact(slices.Sorted(slices.Values(roots))), ", "))
+			return engine.ToolResult{}, fmt.Errorf("%s is out of this tool's reach, which ends at: %s", given, strings.Join(slices.Compact(slices.Sorted(slices.Values(roots))), ", "))
 		}
 		root, err := os.OpenRoot(roots[i])
 		if err != nil {
-			return "", err
+			return engine.ToolResult{}, err
 		}
 		defer root.Close()
 		name, _ := filepath.Rel(roots[i], path) // It lies within.
@@ -68,6 +80,9 @@ func (f files) at(given string, roots []string, work func(context.Context, place
 
 // resolve follows links, so that a file has one name. Safety does not rest on it.
 func (f files) resolve(path string) string {
+	if address, err := url.Parse(path); err == nil && address.Scheme == "file" {
+		path = address.Path
+	}
 	for prefix, dir := range map[string]string{"~": f.home, "$HOME": f.home, "$TMPDIR": f.temp} {
 		if rest, found := strings.CutPrefix(path+"/", prefix+"/"); found {
 			path = filepath.Join(dir, rest)
@@ -82,6 +97,26 @@ func (f files) resolve(path string) string {
 		}
 	}
 }
+
+// spelled returns the path of a file that exists. A model cannot see which spaces, accents and apostrophes
+// a name has, as in that of a screenshot on macOS.
+func (f files) spelled(given string) string {
+	plain := unusualSpace.ReplaceAllString(given, " ")
+	accents := norm.NFD.String(plain)
+	for _, path := range []string{
+		given, plain, timeOfDay.ReplaceAllString(plain, "\u202F$1."), accents, strings.ReplaceAll(plain, "'", "’"), strings.ReplaceAll(accents, "'", "’"),
+	} {
+		if _, err := os.Lstat(f.resolve(path)); err == nil {
+			return path
+		}
+	}
+	return given
+}
+
+var (
+	unusualSpace = regexp.MustCompile(`\p{Zs}`)
+	timeOfDay    = regexp.MustCompile(`(?i) (AM|PM)\.`)
+)
 
 // open takes only a regular file, and does not wait on a pipe.
 func (p place) open(flag int) (*os.File, fs.FileInfo, error) {

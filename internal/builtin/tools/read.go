@@ -10,25 +10,59 @@ import (
 	"iter"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/piloop/piloop/internal/clip"
+	"github.com/piloop/piloop/internal/images"
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 const readSchema = `{"type":"object","required":["path"],"properties":{
 "path":{"type":"string"},
-"offset":{"type":"integer","minimum":0,"description":"The first line to show, counted from 1"},
-"limit":{"type":"integer","minimum":0,"description":"The most lines to show"}}}`
+"offset":{"type":"integer","description":"The first line to show, counted from 1"},
+"limit":{"type":"integer","description":"The most lines to show"}}}`
 
-var errBinary = errors.New("it is not a text file")
+var errBinary = errors.New("it is neither UTF-8 text nor an image; use iconv or xxd to see it")
 
 func (f files) read() Tool {
 	type arguments struct {
 		Path          string
 		Offset, Limit int
 	}
-	return define("read", "Show a text file, up to 2000 lines or 50 KB at a time. Go on in a longer one with offset.", readSchema, func(a arguments) (Action, error) {
-		return f.at(a.Path, f.readable, func(ctx context.Context, p place) (string, error) { return p.read(ctx, max(a.Offset, 1), a.Limit) })
+	const description = "Show an image, or a text file, up to 2000 lines or 50 KB at a time. Go on in a longer one with offset."
+	return define("read", description, readSchema, func(a arguments) (Action, error) {
+		return f.reach(f.spelled(a.Path), f.readable, func(ctx context.Context, p place) (engine.ToolResult, error) {
+			if result, err := p.image(); err != nil || result.Images != nil {
+				return result, err
+			}
+			text, err := p.read(ctx, max(a.Offset, 1), a.Limit)
+			if !utf8.ValidString(text) {
+				text = noted(text, "This file is not UTF-8 text, so some of it is shown wrongly. Do not write it back from this. Use iconv or xxd to see it as it is.")
+			}
+			return engine.ToolResult{Text: text}, err
+		})
 	})
+}
+
+// image returns a result with no images if the file is none.
+func (p place) image() (engine.ToolResult, error) {
+	file, _, err := p.open(os.O_RDONLY)
+	if err != nil {
+		return engine.ToolResult{}, err
+	}
+	defer file.Close()
+	if !images.Is(io.NewSectionReader(file, 0, images.MaxFileBytes)) {
+		return engine.ToolResult{}, nil
+	}
+	content, err := io.ReadAll(io.LimitReader(file, images.MaxFileBytes+1))
+	if err != nil {
+		return engine.ToolResult{}, err
+	}
+	image, err := images.Fit(content)
+	if err != nil {
+		return engine.ToolResult{}, fmt.Errorf("%s: %w", p.given, err)
+	}
+	return engine.ToolResult{Text: "This is the image " + p.given + ".", Images: []engine.Image{image}}, nil
 }
 
 func (p place) read(ctx context.Context, first, limit int) (string, error) {

@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	defaultMatches = 100
-	defaultNames   = 1000
+	defaultMatches  = 100
+	defaultNames    = 1000
+	maxContextLines = 100
 	// maxMatchBytes keeps a line of minified code from filling the result.
 	maxMatchBytes = 500
 )
 
 const (
 	pathProperty  = `"path":{"type":"string","description":"Where to look; by default the working directory"}`
-	limitProperty = `"limit":{"type":"integer","minimum":0,"description":"The most lines to return"}`
+	limitProperty = `"limit":{"type":"integer","description":"The most lines to return"}`
 
 	lsSchema   = `{"type":"object","properties":{` + pathProperty + `,` + limitProperty + `}}`
 	findSchema = `{"type":"object","required":["pattern"],"properties":{
@@ -31,7 +32,7 @@ const (
 "glob":{"type":"string","description":"Only files that match this, such as *.go"},
 "ignoreCase":{"type":"boolean"},
 "literal":{"type":"boolean","description":"Take the pattern as plain text"},
-"context":{"type":"integer","minimum":0,"maximum":100,"description":"Lines to show around each match"},` + limitProperty + `}}`
+"context":{"type":"integer","description":"Lines to show around each match"},` + limitProperty + `}}`
 )
 
 type search struct {
@@ -49,7 +50,7 @@ func listed(name string, entry fs.DirEntry) string {
 
 func (f files) ls() Tool {
 	return define("ls", "List a directory.", lsSchema, func(s search) (Action, error) {
-		return f.at(s.Path, f.readable, func(_ context.Context, p place) (string, error) {
+		return f.at(f.spelled(s.Path), f.readable, func(_ context.Context, p place) (string, error) {
 			entries, err := p.entries()
 			names := newPage(cmp.Or(s.Limit, defaultNames))
 			for _, entry := range entries {
@@ -62,7 +63,7 @@ func (f files) ls() Tool {
 
 func (f files) find() Tool {
 	return define("find", "Find files by name, but for those that git ignores.", findSchema, func(s search) (Action, error) {
-		return f.at(s.Path, f.readable, func(ctx context.Context, p place) (string, error) {
+		return f.at(f.spelled(s.Path), f.readable, func(ctx context.Context, p place) (string, error) {
 			names := newPage(cmp.Or(s.Limit, defaultNames))
 			err := p.walk(ctx, s.Pattern, func(found place, entry fs.DirEntry) bool { return names.add(listed(found.given, entry)) })
 			return names.list("No file matches."), err
@@ -72,6 +73,7 @@ func (f files) find() Tool {
 
 func (f files) grep() Tool {
 	return define("grep", "Find lines in text files, but for those that git ignores. It looks at the first 50 KB of each line.", grepSchema, func(s search) (Action, error) {
+		s.Context = min(max(s.Context, 0), maxContextLines)
 		if s.Literal {
 			s.Pattern = regexp.QuoteMeta(s.Pattern)
 		}
@@ -82,7 +84,7 @@ func (f files) grep() Tool {
 		if err != nil {
 			return Action{}, err
 		}
-		return f.at(s.Path, f.readable, func(ctx context.Context, p place) (string, error) {
+		return f.at(f.spelled(s.Path), f.readable, func(ctx context.Context, p place) (string, error) {
 			matches := newPage(cmp.Or(s.Limit, defaultMatches*(1+2*s.Context)))
 			err := p.walk(ctx, cmp.Or(s.Glob, "*"), func(file place, entry fs.DirEntry) bool {
 				return !entry.Type().IsRegular() || file.grep(ctx, pattern, s.Context, matches)

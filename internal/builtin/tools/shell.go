@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 
 	"github.com/piloop/piloop/internal/confine"
 	"github.com/piloop/piloop/internal/proctree"
 	"github.com/piloop/piloop/internal/shellhost"
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 // killPatience is how long a command that has been killed gets to hand in its last output.
@@ -21,14 +23,16 @@ const killPatience = 2 * time.Second
 
 // shell runs commands through a shellhost, which it starts for the first.
 type shell struct {
-	processes *Processes
+	turn      engine.Turn
+	env       []string
+	processes *proctree.Group
 
 	mu   sync.Mutex
 	host *host
 }
 
 type host struct {
-	*child
+	*proctree.Member
 	running sync.Map // From id to *command.
 	// silent is closed when the host will say no more.
 	silent chan struct{}
@@ -95,7 +99,7 @@ func (s *shell) connect() (*host, error) {
 			return s.host, nil
 		}
 	}
-	program := cmp.Or(confine.LookPath(s.processes.env, "bash"), confine.LookPath(s.processes.env, "sh"))
+	program := cmp.Or(confine.LookPath(s.env, "bash"), confine.LookPath(s.env, "sh"))
 	if program == "" {
 		return nil, errors.New("there is no bash and no sh on the node's PATH")
 	}
@@ -103,24 +107,28 @@ func (s *shell) connect() (*host, error) {
 	if err != nil {
 		return nil, err
 	}
-	started, _, err := s.processes.start(self, []string{shellhost.Argument, program}, nil, []string{self}, io.Discard)
+	command := proctree.Command{Path: self, Args: []string{shellhost.Argument, program}, Env: s.env, Dir: s.turn.WorkDir, Mark: Mark(s.turn.Session)}
+	if s.turn.Confine != nil {
+		command.Confine = func() (*os.File, error) { return s.turn.Confine([]string{self}, nil) }
+	}
+	started, err := s.processes.Start(command, io.Discard)
 	if err != nil {
 		return nil, err
 	}
-	s.host = &host{child: started, silent: make(chan struct{})}
+	s.host = &host{Member: started, silent: make(chan struct{})}
 	go s.host.listen()
 	return s.host, nil
 }
 
 // send does not wait, since a command can stop the host. A write to a pipe's file is never interleaved.
 func (h *host) send(message shellhost.Message) {
-	go func() { _, _ = h.stdin.Write(message.Encode()) }() // If it fails, the host falls silent.
+	go func() { _, _ = h.Stdin.Write(message.Encode()) }() // If it fails, the host falls silent.
 }
 
 func (h *host) listen() {
 	defer close(h.silent)
 	defer h.Stop()
-	for replies := bufio.NewReader(h.stdout); ; {
+	for replies := bufio.NewReader(h.Stdout); ; {
 		reply, err := shellhost.Read(replies)
 		if err != nil {
 			return

@@ -1,4 +1,4 @@
-// Package tools is what the builtin engine offers a model: files, a shell and MCP servers.
+// Package tools is what the builtin engine offers a model: files and a shell.
 package tools
 
 import (
@@ -6,13 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/piloop/piloop/internal/builtin/llm"
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 // Tool is something that a model can call.
@@ -20,6 +20,8 @@ type Tool struct {
 	llm.Tool
 	// Sequential keeps any other call of the same message from running beside one of this tool.
 	Sequential bool
+	// Ask says that each call waits for the user's decision.
+	Ask bool
 	// Bounded says that the tool bounds its results itself.
 	Bounded bool
 	// Bind checks a call. Its error tells the model what to correct.
@@ -31,7 +33,7 @@ type Action struct {
 	// File is the real path of the one file that it reads or changes, if there is one.
 	File string
 	// Run returns the result, or an error that is the result.
-	Run func(context.Context) (string, error)
+	Run func(context.Context) (engine.ToolResult, error)
 }
 
 var reference = regexp.MustCompile(`"\$(ref|dynamicRef|recursiveRef)"`)
@@ -41,6 +43,11 @@ var schemas sync.Map
 
 // define makes a tool whose arguments are checked against its schema and decoded.
 func define[Arguments any](name, description, schema string, bind func(Arguments) (Action, error)) Tool {
+	return defineWith(func(map[string]any) {}, name, description, schema, bind)
+}
+
+// defineWith is define, for a tool that also takes a form of arguments which its schema does not show.
+func defineWith[Arguments any](reshape func(map[string]any), name, description, schema string, bind func(Arguments) (Action, error)) Tool {
 	return Tool{Tool: llm.Tool{Name: name, Description: description, Schema: schema}, Bind: func(call *llm.Call) (Action, error) {
 		compiled, found := schemas.Load(name)
 		if !found {
@@ -51,23 +58,27 @@ func define[Arguments any](name, description, schema string, bind func(Arguments
 			schemas.Store(name, compiled)
 		}
 		var arguments Arguments
-		if err := decode(call, compiled.(*jsonschema.Resolved), &arguments); err != nil {
+		if err := decode(call, compiled.(*jsonschema.Resolved), reshape, &arguments); err != nil {
 			return Action{}, err
 		}
 		return bind(arguments)
 	}}
 }
 
-// Foreign makes a tool that runs elsewhere, and gets its arguments as the model has written them.
-// If its schema cannot be understood here, or has references, whose cycles would overflow the
-// validator's stack, it is left to check them itself.
-func Foreign(declared llm.Tool, run func(context.Context, *llm.Call) (string, error)) Tool {
-	return Tool{Tool: declared, Bind: func(call *llm.Call) (Action, error) {
+// Foreign makes a tool that runs elsewhere. It gets its arguments as the model has written them, unless they
+// fit only once they are coerced. If its schema cannot be understood here, or has references, whose cycles
+// would overflow the validator's stack, it is left to check them itself.
+func Foreign(declared llm.Tool, run func(ctx context.Context, useID string, input []byte) engine.ToolResult) Tool {
+	return Tool{Tool: declared, Bounded: true, Bind: func(call *llm.Call) (Action, error) {
+		input := call.Object()
 		arguments, err := parse(call)
-		if compiled, unfit := compile(declared.Schema); err == nil && unfit == nil && !reference.MatchString(declared.Schema) {
+		compiled, unfit := compile(declared.Schema)
+		if err == nil && unfit == nil && !reference.MatchString(declared.Schema) && validate(compiled, arguments) != nil {
+			coerce(arguments, compiled.Schema())
+			input, _ = json.Marshal(arguments) // It has just been JSON.
 			err = validate(compiled, arguments)
 		}
-		return Action{Run: func(ctx context.Context) (string, error) { return run(ctx, call) }}, err
+		return Action{Run: func(ctx context.Context) (engine.ToolResult, error) { return run(ctx, call.UseID, input), nil }}, err
 	}}
 }
 
@@ -100,14 +111,14 @@ func validate(schema *jsonschema.Resolved, arguments map[string]any) error {
 	return nil
 }
 
-// decode passes over null, which models write for what they leave out, and over unknown names:
-// Go would take "Command" for "command", and run something other than what a user has approved.
-func decode(call *llm.Call, schema *jsonschema.Resolved, into any) error {
+func decode(call *llm.Call, schema *jsonschema.Resolved, reshape func(map[string]any), into any) error {
 	arguments, err := parse(call)
 	if err != nil {
 		return err
 	}
-	maps.DeleteFunc(arguments, func(name string, value any) bool { return value == nil || schema.Schema().Properties[name] == nil })
+	coerce(arguments, schema.Schema())
+	reshape(arguments)
+	dropUnknown(arguments, schema.Schema())
 	if err := validate(schema, arguments); err != nil {
 		return err
 	}

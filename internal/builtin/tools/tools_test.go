@@ -36,7 +36,7 @@ var _ = BeforeEach(func() {
 		Session: fmt.Sprint("test-", time.Now().UnixNano()), WorkDir: dir, Env: []string{"TMPDIR=" + top + "/temp"}, CleanupTimeout: time.Minute,
 		Writable: []string{dir, top + "/temp"}, Readable: []string{top + "/skill"}, Tools: []string{"read", "bash", "edit", "write", "grep", "find", "ls"},
 	}, []string{"PATH=" + os.Getenv("PATH")})
-	DeferCleanup(kit.Close)
+	DeferCleanup(kit.Processes.End, time.Minute)
 })
 
 func sh(script string) string {
@@ -58,7 +58,7 @@ func use(name string, arguments any) string {
 		if tool.Name != name {
 			continue
 		}
-		var result string
+		var result engine.ToolResult
 		action, err := tool.Bind(&llm.Call{Input: input})
 		if err == nil {
 			result, err = action.Run(context.Background())
@@ -66,7 +66,10 @@ func use(name string, arguments any) string {
 		if err != nil {
 			return "ERROR " + err.Error()
 		}
-		return tool.Fit(result)
+		for _, image := range result.Images {
+			result.Text += " " + image.MIMEType
+		}
+		return tool.Fit(result.Text)
 	}
 	panic(name)
 }
@@ -88,7 +91,33 @@ var _ = DescribeTable("arguments", func(input string, want OmegaMatcher) {
 	Entry("must be JSON", `{"path":"fi`, have.Words("ERROR", "not a JSON object")),
 	Entry("must be an object", `null`, have.Words("ERROR", "not a JSON object")),
 	Entry("must be there", ``, have.Words("ERROR", "required", "path")),
-	Entry("must have their types", `{"path":"file","limit":"2"}`, have.Words("ERROR", "limit", "integer")),
+	Entry("must have their types", `{"path":"file","limit":"two"}`, have.Words("ERROR", "limit", "integer")),
+	Entry("may write a number as text", `{"path":"file","offset":"3","limit":9.5}`, Equal("3\n")),
+	Entry("may begin before the first line", `{"path":"file","offset":-1}`, Equal("1\n2\n3\n")),
+)
+
+var _ = DescribeTable("edit takes each form that Pi's takes", func(input string) {
+	sh("echo 'one 2' >file; cp file 'it’s at 9\u202fAM.txt'")
+	Expect(use("edit", strings.ReplaceAll(input, "DIR", dir))).To(HavePrefix("Made 1 edit"))
+	Expect(sh("cat file it*")).To(ContainSubstring("one 3"))
+},
+	Entry("edits as JSON in a string", `{"path":"file","edits":"[{\"oldText\":\"2\",\"newText\":\"3\"}]"}`),
+	Entry("one edit for a list", `{"path":"file","edits":{"oldText":"2","newText":"3"}}`),
+	Entry("one edit in a string", `{"path":"file","edits":"{\"oldText\":\"2\",\"newText\":\"3\"}"}`),
+	Entry("an edit beside the path", `{"path":"file","oldText":"2","newText":"3"}`),
+	Entry("numbers for text, and names that it does not know", `{"path":"file","edits":[{"oldText":2,"newText":3,"NewText":"4"}]}`),
+	Entry("a URL", `{"path":"file://DIR/file","oldText":"2","newText":"3"}`),
+	Entry("a plain space for one that cannot be seen", `{"path":"it’s at 9 AM.txt","oldText":"2","newText":"3"}`),
+)
+
+var _ = DescribeTable("a file that is not UTF-8", func(newText, result, content string) {
+	sh(`printf 'n = 1 \xe4' >file`)
+	Expect(use("read", object{"path": "file"})).To(ContainSubstring("not UTF-8"))
+	Expect(use("edit", edits("n = 1", newText))).To(ContainSubstring(result))
+	Expect(sh("cat file")).To(Equal(content))
+},
+	Entry("keeps its other bytes", "n = 2", "Made", "n = 2 \xe4"),
+	Entry("gets no text in a second encoding", "ö = 2", "only ASCII", "n = 1 \xe4"),
 )
 
 var _ = Describe("read", func() {
@@ -120,7 +149,7 @@ var _ = Describe("read", func() {
 		Entry(nil, "touch file", 0, "(no output)"),
 		Entry(nil, "mkdir file", 0, "ERROR", "directory"),
 		Entry(nil, "mkfifo file", 0, "ERROR", "not a regular file"),
-		Entry(nil, `printf 'a\0b' >file`, 0, "ERROR", "not a text file"),
+		Entry(nil, `printf 'a\0b' >file`, 0, "ERROR", "neither UTF-8 text nor an image"),
 		Entry(nil, "seq 3 >file", 4, "ERROR", "has 3 lines"),
 		Entry(nil, "(printf %0200000d 1; echo; echo next) >file", 1, "Line 1 is cut", "offset=2"),
 		Entry(nil, "(printf %0200000d 1; echo; echo next) >file", 2, "next"),

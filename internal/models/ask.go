@@ -1,0 +1,133 @@
+package models
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/piloop/piloop/pkg/engine"
+)
+
+const (
+	askTimeout = 5 * time.Second
+	// loadTimeout gives Ollama the time to read a large model from disk.
+	loadTimeout  = 5 * time.Minute
+	maxListBytes = 16 << 20
+)
+
+// Told is what an endpoint says of a model. Its zero value says nothing.
+type Told struct {
+	ContextWindow int64
+	// RunsModel says that the server runs the weights itself, as llama.cpp, vLLM and Ollama do.
+	RunsModel bool
+
+	// unsettled says that the server was down or still starting, or that Ollama had not loaded the model.
+	unsettled bool
+}
+
+// Where a list of models has the window: that of a server which runs them, and that of one which passes requests on.
+var (
+	ownWindowFields    = []string{"meta.n_ctx", "max_model_len"}
+	listedWindowFields = []string{"context_length", "context_window", "max_context_length", "max_input_tokens", "inputTokenLimit"}
+)
+
+// ask finds out what the endpoint tells. With load, it has Ollama load the model, whose window is not known before.
+func ask(ctx context.Context, model engine.Model, load bool) Told {
+	list, err := fetch(ctx, model, askTimeout, "/models", "")
+	if err != nil {
+		return Told{unsettled: !errors.Is(err, context.DeadlineExceeded)} // Each Turn would wait for a server that hangs.
+	}
+	listed := findListed(list, model.ID)
+	for _, field := range ownWindowFields {
+		if window := listed.Get(field).Int(); window > 0 {
+			return Told{ContextWindow: window, RunsModel: true}
+		}
+	}
+	for _, field := range listedWindowFields {
+		if window := listed.Get(field).Int(); window > 0 {
+			return Told{ContextWindow: window}
+		}
+	}
+	if !listed.Exists() {
+		return Told{}
+	}
+	return askOllama(ctx, model, load)
+}
+
+func findListed(list gjson.Result, id string) gjson.Result {
+	all := append(list.Get("data").Array(), list.Get("models").Array()...)
+	for _, listed := range all {
+		if isNamed(listed, id) {
+			return listed
+		}
+	}
+	if list.Get("data.#").Int() == 1 && all[0].Get("meta").Exists() { // llama.cpp serves its one model under any id.
+		return all[0]
+	}
+	return gjson.Result{}
+}
+
+// isNamed knows that Ollama adds a tag to a name, and Google a prefix.
+func isNamed(listed gjson.Result, id string) bool {
+	name := listed.Get("id")
+	if !name.Exists() {
+		name = listed.Get("name")
+	}
+	return name.Str == id || name.Str == id+":latest" || name.Str == "models/"+id
+}
+
+func askOllama(ctx context.Context, model engine.Model, load bool) Told {
+	model.API, model.BaseURL = engine.OpenAICompletions, strings.TrimSuffix(strings.TrimRight(model.BaseURL, "/"), "/v1")
+	loaded, _ := fetch(ctx, model, askTimeout, "/api/ps", "") // Any other server has no such path.
+	if !loaded.Get("models").IsArray() {
+		return Told{}
+	}
+	running := findListed(loaded, model.ID)
+	if running.Exists() || !load {
+		return Told{ContextWindow: running.Get("context_length").Int(), RunsModel: true, unsettled: !running.Exists()}
+	}
+	noPrompt, _ := json.Marshal(map[string]string{"model": model.ID})        // Strings always encode.
+	_, _ = fetch(ctx, model, loadTimeout, "/api/generate", string(noPrompt)) // The Turn's own request tells of a failure.
+	return askOllama(ctx, model, false)
+}
+
+var errUnavailable = errors.New("the server is not ready")
+
+// fetch posts the body, if there is one. It follows no redirect, which could take the key elsewhere.
+func fetch(ctx context.Context, model engine.Model, timeout time.Duration, path, body string) (gjson.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	address, err := model.URL(path)
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	method := http.MethodGet
+	if body != "" {
+		method = http.MethodPost
+	}
+	request, err := http.NewRequestWithContext(ctx, method, address.String(), strings.NewReader(body))
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	if model.API == engine.AnthropicMessages {
+		request.Header.Set("Anthropic-Version", "2023-06-01")
+	}
+	model.Authorize(request.Header)
+
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusServiceUnavailable {
+		return gjson.Result{}, errUnavailable
+	}
+	answer, err := io.ReadAll(io.LimitReader(response.Body, maxListBytes))
+	return gjson.ParseBytes(answer), err
+}

@@ -1,0 +1,133 @@
+// Package models knows what models are like and where they are served: from a catalogue, from
+// their endpoints and from Settings. It also turns command-line flags into Settings.
+package models
+
+import (
+	_ "embed"
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/piloop/piloop/pkg/engine"
+)
+
+// catalogueJSON is written by hack/catalogue.mjs, and credits its source.
+//
+//go:embed catalogue.json
+var catalogueJSON []byte
+
+type table struct {
+	CompatFields map[string]compatField
+	// Providers are in the order of preference.
+	Providers []*provider
+}
+
+// catalogue is decoded on first use, which most commands never come to.
+var catalogue = sync.OnceValue(func() (t table) {
+	if err := json.Unmarshal(catalogueJSON, &t); err != nil {
+		panic(err) // It is part of the binary.
+	}
+	return t
+})
+
+type provider struct {
+	Name         string
+	KeyVariables []string
+	// GatewayVariable is where the provider's own SDKs find another base URL.
+	GatewayVariable string
+	DefaultModel    string
+	Headers         map[string]string
+	// KeyHeader takes the key in place of the API's usual header, and SessionHeader an id of the conversation.
+	KeyHeader, SessionHeader string
+	// Endpoints are by API.
+	Endpoints map[string]endpoint
+	Models    []*entry
+}
+
+type endpoint struct {
+	BaseURL string
+	// Compat is what all of its models have in common.
+	Compat engine.Compat
+}
+
+// entry is one model of one provider.
+type entry struct {
+	ID, API                  string
+	ContextWindow, MaxTokens int64
+	Images, Reasoning        bool
+	Levels                   map[string]*string
+	Cost                     *Prices
+	// Compat is added to that of the endpoint.
+	Compat engine.Compat
+}
+
+func firstProvider(picks func(*provider) bool) *provider {
+	all := catalogue().Providers
+	if i := slices.IndexFunc(all, picks); i >= 0 {
+		return all[i]
+	}
+	return nil
+}
+
+// model returns nil for an id that the provider does not have, and for no provider.
+func (p *provider) model(id string) *entry {
+	if p == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(p.Models, func(e *entry) bool { return e.ID == id }); i >= 0 {
+		return p.Models[i]
+	}
+	return nil
+}
+
+func (p *provider) host() string { return hostOf(p.Endpoints[p.model(p.DefaultModel).API].BaseURL) }
+
+func hostOf(baseURL string) string {
+	address, err := url.Parse(baseURL)
+	if err != nil {
+		return ""
+	}
+	return address.Hostname()
+}
+
+// providerAt returns the provider that has the URL's host. Where several share one, it prefers that with the id.
+func providerAt(baseURL, id string) *provider { return providerOfHosts(id, hostOf(baseURL)) }
+
+// providerBehind also knows a proxy that names its upstream host in its path.
+func providerBehind(baseURL, id string) *provider {
+	return providerOfHosts(id, append(strings.Split(baseURL, "/"), hostOf(baseURL))...)
+}
+
+func providerOfHosts(id string, hosts ...string) *provider {
+	isThere := func(p *provider) bool { return slices.Contains(hosts, p.host()) }
+	if withID := firstProvider(func(p *provider) bool { return isThere(p) && p.model(id) != nil }); withID != nil {
+		return withID
+	}
+	return firstProvider(isThere)
+}
+
+// splitProvider reads provider/id. The provider is nil unless the catalogue has it.
+func splitProvider(name string) (_ *provider, id string) {
+	prefix, id, _ := strings.Cut(name, "/")
+	return firstProvider(func(p *provider) bool { return p.Name == prefix && id != "" }), id
+}
+
+// decoration is what gateways and clouds put around a maker's id, as in anthropic/ID or us.anthropic.ID-v1:0.
+var decoration = regexp.MustCompile(`^(.*/)?([a-z]+\.)?(anthropic|openai|google)\.|^.*/|-v\d+:\d+$`)
+
+// findByID is for an endpoint that the catalogue does not know.
+func findByID(id string) (*provider, *entry) {
+	for _, id := range []string{id, decoration.ReplaceAllString(id, "")} {
+		if found := providerWith(id); found != nil {
+			return found, found.model(id)
+		}
+	}
+	return nil, nil
+}
+
+func providerWith(id string) *provider {
+	return firstProvider(func(p *provider) bool { return p.model(id) != nil })
+}

@@ -1,0 +1,45 @@
+package piexec
+
+import (
+	"math"
+	"strings"
+
+	"github.com/piloop/piloop/pkg/engine"
+)
+
+type object = map[string]any
+
+// configFiles are by their names in Pi's private directory.
+func configFiles(turn engine.Turn) object {
+	return object{"models.json": modelsConfig(turn.Model), "settings.json": settingsConfig(turn.Model)}
+}
+
+// modelsConfig has all that Pi would find in its own catalogue, which it looks up by the provider's name.
+func modelsConfig(model engine.Model) object {
+	baseURL := strings.TrimRight(model.BaseURL, "/")
+	if model.API == engine.AnthropicMessages {
+		baseURL = strings.TrimSuffix(baseURL, "/v1") // Pi adds it.
+	}
+	entry := object{"id": model.ID, "contextWindow": model.ContextWindow, "maxTokens": model.MaxTokens, "reasoning": model.Reasoning}
+	if model.Images {
+		entry["input"] = []string{"text", "image"}
+	}
+	if model.LevelWords != nil {
+		entry["thinkingLevelMap"] = model.LevelWords
+	}
+	if model.Compat != nil {
+		entry["compat"] = model.Compat
+	}
+	return object{"providers": object{provider: object{"baseUrl": baseURL, "api": model.API, "apiKey": "$" + keyAlias, "models": []object{entry}}}}
+}
+
+func settingsConfig(model engine.Model) object {
+	return object{
+		"cacheWarming":       "off",
+		"shellCommandPrefix": "unset " + keyAlias,
+		// The relay says whether a request is tried again, and holds it for as long as the provider needs.
+		"retry":             object{"maxRetries": math.MaxInt32, "baseDelayMs": 1, "maxAgentDelayMs": 1},
+		"httpIdleTimeoutMs": 0,
+		"compaction":        object{"reserveTokens": model.Reserve(), "keepRecentTokens": model.KeepRecent()},
+	}
+}

@@ -1,0 +1,153 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/format"
+	"github.com/tidwall/gjson"
+
+	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/test/have"
+	"github.com/piloop/piloop/test/rig"
+	"github.com/piloop/piloop/test/scripted"
+)
+
+// served is a model as Pi names it, with its provider's API and host.
+type served struct{ name, api, host, thinking string }
+
+var catalogueModels = []served{
+	{"anthropic/claude-sonnet-5-5", "anthropic-messages", "api.anthropic.com", ""},
+	{"anthropic/claude-haiku-4-5", "anthropic-messages", "api.anthropic.com", "high"},
+	{"openai/gpt-6.2-sol", "openai-responses", "api.openai.com", ""},
+	{"openai/gpt-4.1", "openai-responses", "api.openai.com", ""},
+	{"openrouter/moonshotai/kimi-k2.7-code", "openai-completions", "openrouter.ai", ""},
+	{"openrouter/anthropic/claude-sonnet-5.5", "anthropic-messages", "openrouter.ai", "off"},
+	{"google/gemini-4-argon", "google-generative-ai", "generativelanguage.googleapis.com", ""},
+	{"deepseek/deepseek-v4-pro", "openai-completions", "api.deepseek.com", ""},
+	{"xai/grok-4.7", "openai-responses", "api.x.ai", ""},
+	{"groq/openai/gpt-oss-120b", "openai-completions", "api.groq.com", "low"},
+	{"zai/glm-5.3", "openai-completions", "api.z.ai", ""},
+	{"together/moonshotai/Kimi-K3", "openai-completions", "api.together.ai", ""},
+	{"minimax/MiniMax-M3", "anthropic-messages", "api.minimax.io", ""},
+}
+
+// differences has, for each engine, what may differ from Pi by hand, as a pattern of the path, and why.
+var differences = map[string]map[string]string{
+	v1alpha1.EnginePi: {
+		`^(prompt_cache_key|thread\.previous_message_id)$`: "They name a conversation and an answer, and there are two of each.",
+	},
+	v1alpha1.EngineBuiltin: {
+		`^prompt_cache_key$`:                  "It names a conversation, and there are two.",
+		`^thread\.`:                           "It sends the whole conversation each time, which costs the same.",
+		`^thinking\.block_binding\.`:          "It leaves out the thinking that is no longer bound, and needs no beta for that.",
+		`^thinking\.display$`:                 "Summaries are the default where thinking has a budget.",
+		`^toolConfig\.`:                       "It asks for no strict schemas, and checks arguments itself.",
+		`^header\.anthropic-beta$`:            "Those are for threads, for dropping thinking and for changing the effort in place.",
+		`^(output_config|reasoning)\.effort$`: "Pi fixes the one at the top and sets it in the conversation. The one in force is compared.",
+	},
+}
+
+// modelSection is left out of Pi's prompt. By hand it names the model twice, and the provider by Pi's name for it.
+var modelSection = regexp.MustCompile(`You are powered by the model .*`)
+
+// leaves has each value of a request under its path.
+func leaves(request scripted.Request) map[string]string {
+	all := map[string]string{"header.anthropic-beta": request.Header.Get("Anthropic-Beta")}
+	var walk func(path string, value gjson.Result)
+	walk = func(path string, value gjson.Result) {
+		if value.Type != gjson.JSON {
+			all[path[1:]] = modelSection.ReplaceAllString(value.String(), "")
+			return
+		}
+		for key, member := range value.ForEach {
+			walk(path+"."+key.String(), member)
+		}
+	}
+	walk("", gjson.Parse(request.Body))
+	return all
+}
+
+var (
+	conversationPath = regexp.MustCompile(`^(messages|input|contents|system|systemInstruction|instructions|tools)\b`)
+	effortInForce    = regexp.MustCompile(`"effort":"(\w+)"`)
+)
+
+// settingsOf leaves out the words and the tools, in which the builtin engine has its own, and adds what they amount to.
+func settingsOf(request scripted.Request) map[string]string {
+	all := leaves(request)
+	maps.DeleteFunc(all, func(path, _ string) bool { return conversationPath.MatchString(path) })
+	conversation := gjson.Get(request.Body, "messages").Raw + gjson.Get(request.Body, "input").Raw
+	all["effort in force"] = cmp.Or(all["output_config.effort"], all["reasoning.effort"])
+	for _, match := range effortInForce.FindAllStringSubmatch(conversation, -1) {
+		all["effort in force"] = match[1]
+	}
+	all["has cache markers"] = fmt.Sprint(strings.Contains(conversation, "cache_control"))
+	all["reads from the cache"] = fmt.Sprint(request.Usage.CacheReadTokens > 0)
+	return all
+}
+
+func unexplained(engineName string, byHand, through map[string]string) (lines []string) {
+	paths := slices.Concat(slices.Collect(maps.Keys(byHand)), slices.Collect(maps.Keys(through)))
+	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
+		explained := slices.ContainsFunc(slices.Collect(maps.Keys(differences[engineName])), func(pattern string) bool {
+			return regexp.MustCompile(pattern).MatchString(path)
+		})
+		if byHand[path] != through[path] && !explained {
+			lines = append(lines, path+": "+format.MessageWithDiff(byHand[path], "by hand, and through piloop", through[path]))
+		}
+	}
+	return lines
+}
+
+// requestsOf has the prompts sent, and returns the requests.
+func requestsOf(send func(prompt string)) []scripted.Request {
+	call := scripted.Bash("echo looked")
+	call.Calls[0].ID = "abcdefghi"
+	before := len(model.AllRequests())
+	send(model.On("Look.", thinking(call), thinking(scripted.Say("Seen."))))
+	send(model.On("Go on.", scripted.Say("Done.")))
+	Expect(refusals(before)).To(BeEmpty())
+	Expect(model.AllRequests()[before:]).To(HaveLen(3))
+	return model.AllRequests()[before:]
+}
+
+var _ = Describe("the requests for a model of the catalogue", Ordered, ContinueOnFailure, func() {
+	var c *cluster
+	BeforeAll(func() {
+		var spec v1alpha1.SettingsSpec
+		for _, m := range catalogueModels {
+			_, id, _ := strings.Cut(m.name, "/")
+			spec.Models = append(spec.Models, v1alpha1.Model{Name: m.name, ID: id, API: m.api, BaseURL: model.URLOf(m.host), APIKey: "${MODEL_KEY}"})
+		}
+		c = up(newHost(modelVariables()...), "--standby=0")
+		c.apply(manifest("Settings", "default", spec))
+	})
+
+	through := func(engineName string, m served) ([]scripted.Request, *v1alpha1.Session) {
+		c.useEngine(engineName)
+		session := c.sessionWith(v1alpha1.SessionSpec{Model: m.name, Thinking: v1alpha1.ThinkingLevel(m.thinking)})
+		c.dataDirOf(session)
+		return requestsOf(func(prompt string) { Expect(c.run(session, prompt)).To(have.Succeeded()) }), session
+	}
+
+	for _, m := range catalogueModels {
+		It("are those of Pi by hand for "+m.name, func() {
+			onPi, session := through(v1alpha1.EnginePi, m)
+			onBuiltin, _ := through(v1alpha1.EngineBuiltin, m)
+			pi := rig.ByHand{Home: tempDir(), Dir: session.Status.WorkDir, Model: m.name, BaseURL: model.URLOf(m.host), Thinking: m.thinking}
+			byHand := requestsOf(func(prompt string) { Expect(pi.Send(ctx, prompt)).To(Succeed()) })
+
+			for i := range byHand {
+				Expect(unexplained(v1alpha1.EnginePi, leaves(byHand[i]), leaves(onPi[i]))).To(BeEmpty(), "request %d on Pi", i+1)
+				Expect(unexplained(v1alpha1.EngineBuiltin, settingsOf(byHand[i]), settingsOf(onBuiltin[i]))).To(BeEmpty(), "request %d on builtin", i+1)
+			}
+		})
+	}
+})
