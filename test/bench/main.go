@@ -31,6 +31,7 @@ var benchmarks = []struct {
 	{"parallel", benchParallel},
 	{"subagents", benchSubagents},
 	{"builtin", benchBuiltin},
+	{"bill", benchBill},
 	{"streaming", benchStreaming},
 	{"history", benchHistory},
 	{"crowd", benchCrowd},

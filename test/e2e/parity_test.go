@@ -10,7 +10,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"github.com/onsi/gomega/format"
 	"github.com/tidwall/gjson"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -18,6 +17,9 @@ import (
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )
+
+// callID is the same in every conversation, and has a form that every provider keeps.
+const callID = "abcdefghi"
 
 // served is a model as Pi names it, with its provider's API and host.
 type served struct{ name, api, host, thinking string }
@@ -42,6 +44,7 @@ var catalogueModels = []served{
 var differences = map[string]map[string]string{
 	v1alpha1.EnginePi: {
 		`^(prompt_cache_key|thread\.previous_message_id)$`: "They name a conversation and an answer, and there are two of each.",
+		`\.signature$`: "They sign the prompt, with its name for the model.",
 	},
 	v1alpha1.EngineBuiltin: {
 		`^prompt_cache_key$`:                  "It names a conversation, and there are two.",
@@ -71,6 +74,10 @@ func leaves(request scripted.Request) map[string]string {
 		}
 	}
 	walk("", gjson.Parse(request.Body))
+	if field, limit := request.OutputLimit(); limit > 200_000 {
+		// So high a limit is what the prompt leaves of the window, and prompts differ.
+		all[field] = fmt.Sprintf("about %.1e", float64(limit))
+	}
 	return all
 }
 
@@ -89,7 +96,9 @@ func settingsOf(request scripted.Request) map[string]string {
 		all["effort in force"] = match[1]
 	}
 	all["has cache markers"] = fmt.Sprint(strings.Contains(conversation, "cache_control"))
-	all["reads from the cache"] = fmt.Sprint(request.Usage.CacheReadTokens > 0)
+	if strings.Contains(conversation, callID) { // A first request finds what another conversation has left.
+		all["reads from the cache"] = fmt.Sprint(request.Usage.CacheReadTokens > 0)
+	}
 	return all
 }
 
@@ -100,7 +109,7 @@ func unexplained(engineName string, byHand, through map[string]string) (lines []
 			return regexp.MustCompile(pattern).MatchString(path)
 		})
 		if byHand[path] != through[path] && !explained {
-			lines = append(lines, path+": "+format.MessageWithDiff(byHand[path], "by hand, and through piloop", through[path]))
+			lines = append(lines, fmt.Sprintf("%s: by hand %.200q, on %s %.200q", path, byHand[path], engineName, through[path]))
 		}
 	}
 	return lines
@@ -109,7 +118,7 @@ func unexplained(engineName string, byHand, through map[string]string) (lines []
 // requestsOf has the prompts sent, and returns the requests.
 func requestsOf(send func(prompt string)) []scripted.Request {
 	call := scripted.Bash("echo looked")
-	call.Calls[0].ID = "abcdefghi"
+	call.Calls[0].ID = callID
 	before := len(model.AllRequests())
 	send(model.On("Look.", thinking(call), thinking(scripted.Say("Seen."))))
 	send(model.On("Go on.", scripted.Say("Done.")))
@@ -144,10 +153,12 @@ var _ = Describe("the requests for a model of the catalogue", Ordered, ContinueO
 			pi := rig.ByHand{Home: tempDir(), Dir: session.Status.WorkDir, Model: m.name, BaseURL: model.URLOf(m.host), Thinking: m.thinking}
 			byHand := requestsOf(func(prompt string) { Expect(pi.Send(ctx, prompt)).To(Succeed()) })
 
+			var found []string
 			for i := range byHand {
-				Expect(unexplained(v1alpha1.EnginePi, leaves(byHand[i]), leaves(onPi[i]))).To(BeEmpty(), "request %d on Pi", i+1)
-				Expect(unexplained(v1alpha1.EngineBuiltin, settingsOf(byHand[i]), settingsOf(onBuiltin[i]))).To(BeEmpty(), "request %d on builtin", i+1)
+				found = append(found, unexplained(v1alpha1.EnginePi, leaves(byHand[i]), leaves(onPi[i]))...)
+				found = append(found, unexplained(v1alpha1.EngineBuiltin, settingsOf(byHand[i]), settingsOf(onBuiltin[i]))...)
 			}
+			Expect(found).To(BeEmpty())
 		})
 	}
 })

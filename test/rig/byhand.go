@@ -28,10 +28,7 @@ func (h ByHand) Send(ctx context.Context, prompt string) error {
 	if err := os.WriteFile(filepath.Join(h.Home, "models.json"), config, 0o600); err != nil {
 		return err
 	}
-	args := []string{
-		"-p", "--model", h.Model, "--session", filepath.Join(h.Home, "conversation.jsonl"),
-		"-nc", "--append-system-prompt", filepath.Join(h.Dir, "AGENTS.md"),
-	}
+	args := []string{"-p", "--continue", "--model", h.Model, "-nc", "--append-system-prompt", filepath.Join(h.Dir, "AGENTS.md")}
 	if h.Thinking != "" {
 		args = append(args, "--thinking", h.Thinking)
 	}

@@ -170,6 +170,7 @@ func responsesAnswer(message Message, ids callIDs) (items []responses.ResponseIn
 			}})
 		case part.Text != "":
 			said := responses.ResponseInputItemParamOfMessage(part.Text, responses.EasyInputMessageRoleAssistant)
+			said.OfMessage.Type = responses.EasyInputMessageTypeMessage // llama.cpp cannot do without it.
 			said.OfMessage.Phase = responses.EasyInputMessagePhase(name.Phase)
 			items = append(items, said)
 		}
