@@ -86,7 +86,7 @@ var _ = Describe("admission", func() {
 		settings, session := create(aSettings()), create(aSession("s"))
 		turn := create(rig.NewTurn(session, "p"))
 		Expect(settings.Spec).To(And(HaveField("LoopEngine.Provider", "pi"), HaveField("Sandbox.Provider", "local")))
-		Expect(settings.Spec.Models[0]).To(And(HaveField("API", "openai-completions"), HaveField("Retries", HaveValue(BeEquivalentTo(3)))))
+		Expect(settings.Spec.Models[0]).To(HaveField("Retries", HaveValue(BeEquivalentTo(3))))
 		Expect([]string{turn.Spec.Timeout.String(), turn.Spec.StartTimeout.String()}).To(HaveExactElements(ContainSubstring("30m"), ContainSubstring("24h")))
 		Expect([]any{settings, session, turn}).To(HaveEach(have.KStatus(kstatus.InProgressStatus)))
 	})

@@ -97,7 +97,7 @@ func (v *viewer) follow(ctx context.Context, turn *v1alpha1.Turn, show printer, 
 	return cmp.Or(<-finished, context.Cause(ctx))
 }
 
-// awaitEnd attends to what a running Turn can wait for: its user, or its node.
+// awaitEnd attends to what a running Turn can wait for: its user, its node or its provider.
 func (v *viewer) awaitEnd(ctx context.Context, turn *v1alpha1.Turn) error {
 	var asking sync.WaitGroup
 	told, withdraw := "", func() {}
@@ -112,7 +112,7 @@ func (v *viewer) awaitEnd(ctx context.Context, turn *v1alpha1.Turn) error {
 				pending, withdraw = context.WithCancel(ctx)
 				asked := turn.DeepCopy()
 				asking.Go(func() { v.onApproval(pending, asked) })
-			} else if turn.Status.Condition(v1alpha1.ConditionFinished).Reason == reason.NodeUnreachable {
+			} else if why := turn.Status.Condition(v1alpha1.ConditionFinished).Reason; why == reason.NodeUnreachable || why == reason.RateLimited {
 				note(v.command, "Waiting: %s", now)
 			}
 		}

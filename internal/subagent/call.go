@@ -130,12 +130,9 @@ func (c Call) runChain(ctx context.Context, do func(context.Context, Task) Resul
 		if task.chained {
 			task.Prompt, _ = previous.Expand(task.Prompt, []previous.Output{{Text: last.Answer}}) // Parse has tried it.
 		}
-		switch {
-		case len(task.Prompt) > v1alpha1.MaxPromptBytes:
+		if len(task.Prompt) > v1alpha1.MaxPromptBytes {
 			last = Result{Failure: engine.Errorf(reason.InvalidConfiguration, "Its text is over %d KiB. Pass the material in a file.", v1alpha1.MaxPromptBytes>>10)}
-		case strings.TrimSpace(task.Prompt) == "":
-			last = Result{Failure: engine.Errorf(reason.InvalidConfiguration, "Its text is blank, since the task before gave no answer.")}
-		default:
+		} else {
 			last = do(ctx, task)
 		}
 		if last.Failure != nil && len(c.tasks) > 1 {

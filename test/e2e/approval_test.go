@@ -69,7 +69,7 @@ var _ = onBuiltin("a tool with always_ask", func() {
 	})
 
 	It("asks nothing about a call that could not run", func() {
-		Expect(shared.results(shared.run(session, then(scripted.Use("bash", task{"command": 1}))))).To(HaveExactElements(have.Words("ERROR", "schema", "command")))
+		Expect(shared.results(shared.run(session, then(scripted.Use("bash", task{"command": task{}}))))).To(HaveExactElements(have.Words("ERROR", "schema", "command")))
 	})
 
 	It("can be cancelled, and times out, while it waits", func() {

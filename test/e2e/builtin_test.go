@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/tidwall/gjson"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -22,11 +23,29 @@ import (
 type sent struct {
 	Tools    json.RawMessage
 	Messages []struct {
-		Role, Content string
-		CallID        string                `json:"tool_call_id"`
-		Calls         []struct{ ID string } `json:"tool_calls"`
+		Role    string
+		Content content
+		CallID  string                `json:"tool_call_id"`
+		Calls   []struct{ ID string } `json:"tool_calls"`
 	}
 }
+
+// content is a message's text, with a line feed between its parts if it has several.
+type content string
+
+func (c *content) UnmarshalJSON(text []byte) error {
+	var parts []string
+	for _, part := range gjson.ParseBytes(text).Array() {
+		if part.IsObject() {
+			part = part.Get("text")
+		}
+		parts = append(parts, part.Str)
+	}
+	*c = content(strings.Join(parts, "\n"))
+	return nil
+}
+
+func (c content) String() string { return string(c) }
 
 // wellFormed decodes a request, in which each call must have an id of its own and be followed by its result.
 func wellFormed(body string) (request sent) {
@@ -113,7 +132,7 @@ var _ = onBuiltin("a history", func() {
 		turn := shared.run(session, then(scripted.Bash("touch ran")))
 		Expect(shared.results(turn)).To(Equal([]string{`ERROR there is no tool "bash"; you have: read`}))
 		third := model.Requests(turn.Spec.Prompt)[0]
-		Expect([]any{third.Tools, wellFormed(third.Body).Messages[:5]}).To(Equal([]any{[]string{"read"}, second.Messages}))
+		Expect([]any{third.Tools, wellFormed(third.Body).Messages[:4]}).To(Equal([]any{[]string{"read"}, second.Messages}))
 	})
 
 	It("is compacted in the middle of a Turn, keeps what is recent, and can still be forked from before", func() {
@@ -139,7 +158,7 @@ var _ = onBuiltin("a history", func() {
 
 	It("recovers from an overflow, and says so if there is nothing to leave out", func() {
 		overflow, session := scripted.Refuse(400, "prompt is too long: 9000 tokens > 8192 maximum"), shared.newSession()
-		Expect(shared.run(session, script(overflow))).To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "prompt is too long", "contextWindow"))
+		Expect(shared.run(session, script(overflow))).To(have.Ended(v1alpha1.TurnFailed, reason.ContextOverflow, "prompt is too long", "contextWindow"))
 		shared.run(session, script(scripted.Say(strings.Repeat("A long answer. ", 2000))))
 		turn := shared.run(session, script(overflow, scripted.Say("It fits.")))
 		Expect(turn.Status.Output).To(Equal("It fits."))
@@ -174,8 +193,8 @@ var _ = onBuiltin("a history", func() {
 		hidden := unique(`dummy "quoted" secret`)
 		session := shared.sessionWith(v1alpha1.SessionSpec{Env: []v1alpha1.NamedValue{fromSecret("TOKEN", shared.secret("default", unique("secret"), map[string]string{"token": hidden}), "token")}})
 		Expect(shared.output(session, `echo "is $TOKEN"`)).To(Equal("is [redacted]\n"))
-		Expect(wellFormed(shared.memoryOf(session)).Messages[3].Content).To(Equal("is " + hidden + "\n"))
-		Expect(wellFormed(shared.memoryOf(shared.fork(session.Name, ""))).Messages[3].Content).To(Equal("is [redacted]\n"))
+		Expect(wellFormed(shared.memoryOf(session)).Messages[3].Content).To(BeEquivalentTo("is " + hidden + "\n"))
+		Expect(wellFormed(shared.memoryOf(shared.fork(session.Name, ""))).Messages[3].Content).To(BeEquivalentTo("is [redacted]\n"))
 		Expect(filesHolding(shared.DataDir(), `quoted\" secret`)).To(BeEmpty())
 	})
 })

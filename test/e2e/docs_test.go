@@ -83,6 +83,7 @@ func pagesToFollow() map[string]beside {
 		"README.md":               {},
 		"docs/getting-started.md": {replacements: []string{"haiku.yaml", "~/sample.yaml"}},
 		"docs/dashboard.md":       {},
+		"docs/models.md":          {},
 		"docs/kinds/settings.md":  {},
 		"docs/kinds/agent.md":     {},
 		"docs/kinds/session.md":   {},
@@ -102,7 +103,7 @@ func pagesToFollow() map[string]beside {
 		"docs/builtin.md": {
 			first: "next_call() {\nkubectl apply -f - >&2 <<'EOF'\n" + manifest("Session", "deploy", task{"agentName": "careful"}) +
 				manifest("Turn", "deploy", task{"sessionName": "deploy", "prompt": "Deploy."}) + `EOF
-			until kubectl get turn/deploy -o jsonpath='{.status.approval.toolUseID} {.spec.decision.toolUseID}' | awk -F '[ ]' '$1 && $1 != $2 {print $1}' | grep .; do :; done
+			until kubectl get turn/deploy -o jsonpath='{.status.approval.toolUseID} {.spec.decision.toolUseID}' | awk -F '[ ]' '$1 && $1 != $2 {print $1}' | grep .; do test -e $KUBECONFIG || exit; done
 			}`,
 			replacements: []string{`"sevt_4NC7Q2XKJ5"`, `"'$(next_call)'"`, "sevt_4NC7Q2XKJ5", "$(next_call)"},
 		},

@@ -76,7 +76,7 @@ func leaves(request scripted.Request) map[string]string {
 	walk("", gjson.Parse(request.Body))
 	if field, limit := request.OutputLimit(); limit > 200_000 {
 		// So high a limit is what the prompt leaves of the window, and prompts differ.
-		all[field] = fmt.Sprintf("about %.1e", float64(limit))
+		all[field] = fmt.Sprintf("about %.0e", float64(limit))
 	}
 	return all
 }

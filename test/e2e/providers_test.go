@@ -8,6 +8,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -162,6 +164,12 @@ var _ = onEachEngine("a rate limit", func() {
 		hasty.Spec.Timeout = &metav1.Duration{Duration: time.Second}
 		Expect(shared.Create(ctx, hasty)).To(Succeed())
 		Expect(shared.finished(hasty.Name)).To(have.Ended(v1alpha1.TurnTimedOut, reason.TimedOut))
+	})
+
+	It("is told to a user who gets only the answer", func() {
+		run := start(shared.Command("run", script(limited(429, "come back tomorrow", "86400"))))
+		Eventually(run.Err).Should(gbytes.Say("Waiting: .*rate_limited.*come back tomorrow"))
+		Eventually(run.Interrupt()).Should(gexec.Exit(130))
 	})
 
 	It("is not waited for once the credit is spent", func() {

@@ -58,7 +58,8 @@ var _ = onBuiltin("a Turn with steer", func() {
 		host, first = shared.finished(host.Name), shared.finished(first.Name)
 		Expect(first).To(And(have.Succeeded(), have.Condition(v1alpha1.ConditionSteered, "True", reason.Steered, host.Name), HaveField("Status.Steered", host.Name)))
 		Expect([]any{host.Status.Output, first.Status.Output, first.Status.Usage.Requests, host.Status.Usage.Requests}).To(Equal([]any{"Steered.", "Steered.", int64(0), int64(2)}))
-		Expect(wellFormed(model.Requests(last)[0].Body).Messages[3:]).To(HaveExactElements(HaveField("Content", "42 done\n"), HaveField("Content", first.Spec.Prompt), HaveField("Content", last)))
+		Expect(wellFormed(model.Requests(last)[0].Body).Messages[3:]).To(HaveExactElements(
+			HaveField("Content", content("42 done\n")), HaveField("Role", "assistant"), HaveField("Content", content(first.Spec.Prompt+"\n"+last))))
 		Expect(shared.eventsOf(host)[first.Status.FirstSeq-1]).To(And(HaveField("Type", events.UserMessage), HaveField("SteeredBy", first.Name)))
 
 		Expect(shared.finished(queued.Name)).To(have.Succeeded())
@@ -104,7 +105,7 @@ var _ = onBuiltin("a Turn with steer", func() {
 		}
 		for _, message := range wellFormed(shared.memoryOf(session)).Messages {
 			if message.Role == "user" {
-				said = append(said, message.Content)
+				said = append(said, strings.Split(string(message.Content), "\n")...)
 			}
 		}
 		Expect(said[:len(said)-1]).To(Equal(prompts))

@@ -163,7 +163,7 @@ var _ = onEachEngine("the subagent tool", func() {
 			chain(t.read(script(scripted.Say(" "))), t.write("{previous}"))))
 		Expect(shared.results(turn)).To(HaveExactElements(
 			And(HavePrefix(long[:16<<10]+"\n[cut: the answer has 15619 bytes more"), HaveSuffix("-2]")), have.Words("ERROR Task 1 of 2", "bad key"),
-			have.Words("ERROR Task 2 of 2", "gave no answer")))
+			have.Words("ERROR Task 1 of 2", reason.EmptyAnswer)))
 		Expect(model.Requests(never)).To(BeEmpty())
 	})
 
@@ -185,8 +185,8 @@ var _ = onEachEngine("the subagent tool", func() {
 		session, work := t.session(shared), script(scripted.Say("Once."))
 		call := func(number int) scripted.Reply {
 			return scripted.Bash(fmt.Sprintf(`TOKEN=$(tr '\0' '\n' </proc/$PPID/environ | sed -n s/SANDBASE_PI_API_KEY=//p) node -e '
-				fetch(require(process.env.PI_CODING_AGENT_DIR + "/node-tools.json").url, {method: "POST", headers: {Authorization: "Bearer " + process.env.TOKEN},
-				body: JSON.stringify({number: %d, input: {agent: "%s", task: "%s"}})}).then((answer) => answer.text()).then(console.log)'`, number, t.reader, work))
+				fetch(require(process.env.PI_CODING_AGENT_DIR + "/extension/node-tools.json").url, {method: "POST", headers: {Authorization: "Bearer " + process.env.TOKEN},
+				body: JSON.stringify({name: "subagent", number: %d, input: {agent: "%s", task: "%s"}})}).then((answer) => answer.text()).then(console.log)'`, number, t.reader, work))
 		}
 		turn := shared.run(session, then(single(t.read(work)), call(1), call(2)))
 		Expect(shared.results(turn)).To(HaveExactElements("Once.", ContainSubstring(`"text":"Once."`), ContainSubstring("no such call")))

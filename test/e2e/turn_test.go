@@ -56,9 +56,9 @@ var _ = everywhere("a Turn applied with kubectl", func() {
 	})
 
 	It("fails once its retries are spent, and leaves its Session usable", func() {
-		refused := script(scripted.Refuse(503, "overloaded"))
+		refused := script(scripted.Refuse(503, "no healthy upstream"))
 		turns := shared.converse(v1alpha1.SessionSpec{Model: "impatient"}, refused, script())
-		Expect(turns).To(HaveExactElements(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "overloaded"), have.Succeeded()))
+		Expect(turns).To(HaveExactElements(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "no healthy upstream", "retries"), have.Succeeded()))
 		Expect(model.Requests(refused)).To(HaveLen(1))
 	})
 
