@@ -202,7 +202,7 @@ var _ = Describe("Run, with a Pi that misbehaves", func() {
 		go func() {
 			defer GinkgoRecover()
 			defer cancel()
-			Eventually(filepath.Join(b.turn.WorkDir, "ready")).WithTimeout(time.Minute).Should(BeAnExistingFile())
+			Eventually(filepath.Join).WithArguments(b.turn.WorkDir, "ready").WithTimeout(time.Minute).Should(BeAnExistingFile())
 		}()
 		all, err := b.run(ctx, "Hello.")
 		Expect(err).To(MatchError(context.Canceled))
