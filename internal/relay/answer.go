@@ -9,8 +9,8 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// MaxAnswerBytes bounds the text, thinking and calls of one answer. It is what Pi can report in one line.
-const MaxAnswerBytes = 32 << 20
+// MaxAnswerBytes bounds the text, thinking and calls of one answer. Pi must report it, whole or cut off, in a line of 32 MiB.
+const MaxAnswerBytes = 31 << 20
 
 // maxMarkupBytes is more than leaked markup can have, so any longer text says something.
 const maxMarkupBytes = 128 << 10

@@ -166,7 +166,7 @@ var _ = Describe("an answer", func() {
 				_, err = io.WriteString(w, piece)
 			}
 		}))
-		Expect(t.verdictOn()).To(haveVerdict(reason.ModelRequestFailed, false, "32 MiB"))
+		Expect(t.verdictOn()).To(haveVerdict(reason.ModelRequestFailed, false, "31 MiB"))
 	},
 		Entry("in many events", "", "data: "+delta(`"content":"`+strings.Repeat("a", 1<<20)+`"`)+"\n\n"),
 		Entry("in one", "data: ", strings.Repeat("a", 1<<20)),
