@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -68,16 +67,7 @@ func (s *server) nameOf(own string) string {
 }
 
 func (s *server) tool(listed *mcp.Tool) tool {
-	schema := map[string]any{"type": "object", "properties": map[string]any{}} // Providers insist on both.
-	given, _ := listed.InputSchema.(map[string]any)
-	// Some refuse anything else at the top. Without $schema, they would misread one of an older draft.
-	for _, key := range []string{"$schema", "properties", "required", "additionalProperties", "$defs", "definitions"} {
-		if given[key] != nil {
-			schema[key] = given[key]
-		}
-	}
-	text, _ := json.Marshal(schema) // It has just been JSON.
-
+	text, _ := json.Marshal(plainSchema(listed.InputSchema)) // It has just been JSON.
 	declared := engine.NodeTool{Description: cmp.Or(listed.Description, listed.Name), Schema: text}
 	return tool{declared, func(ctx context.Context, input json.RawMessage) (engine.ToolResult, error) {
 		result, err := s.session.CallTool(ctx, &mcp.CallToolParams{Name: listed.Name, Arguments: input})
@@ -86,39 +76,4 @@ func (s *server) tool(listed *mcp.Tool) tool {
 		}
 		return resultOf(result), nil
 	}}
-}
-
-// propertyName is what Anthropic takes, at any depth. It refuses the whole request for any other.
-var propertyName = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
-
-// refusedProperty returns such another name, quoted, if the schema has one.
-func refusedProperty(schema any) (refused string) {
-	switch schema := schema.(type) {
-	case []any:
-		for _, each := range schema {
-			refused = cmp.Or(refused, refusedProperty(each))
-		}
-	case map[string]any:
-		for _, keyword := range slices.Sorted(maps.Keys(schema)) {
-			refused = cmp.Or(refused, refusedUnder(keyword, schema[keyword]))
-		}
-	}
-	return refused
-}
-
-func refusedUnder(keyword string, value any) (refused string) {
-	switch keyword {
-	case "const", "enum", "default", "examples": // These hold data, and no schemas.
-		return ""
-	case "properties":
-		properties, _ := value.(map[string]any)
-		for _, name := range slices.Sorted(maps.Keys(properties)) {
-			if !propertyName.MatchString(name) {
-				return fmt.Sprintf("%q", name)
-			}
-			refused = cmp.Or(refused, refusedProperty(properties[name]))
-		}
-		return refused
-	}
-	return refusedProperty(value)
 }

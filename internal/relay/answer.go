@@ -2,6 +2,7 @@ package relay
 
 import (
 	"bytes"
+	"regexp"
 	"strings"
 
 	"github.com/piloop/piloop/internal/markup"
@@ -89,12 +90,20 @@ func (a *answer) verdict() *failure {
 		return failuref(declined, "the answer ended with %q. %s", a.endingWord, a.said.String())
 	case a.ending == cutOff || a.calls > 0:
 		return nil
-	case strings.TrimSpace(markup.Strip(a.said.String())) == "":
+	case a.saysNothing():
 		return failuref(emptyAnswer, "the answer was empty")
 	case a.ending == doneWithCalls:
 		return failuref(brokenAnswer, "the answer ended with %q, but has no call", a.endingWord)
 	}
 	return nil
+}
+
+// inlineThinking begins the text from a server that does not tell thinking apart.
+var inlineThinking = regexp.MustCompile(`(?s)^\s*<think>.*?(</think>|$)`)
+
+func (a *answer) saysNothing() bool {
+	text := inlineThinking.ReplaceAllString(a.said.String(), "")
+	return a.said.Len() <= maxMarkupBytes && strings.TrimSpace(markup.Strip(text)) == ""
 }
 
 // uncounted estimates what the provider has not counted. Nothing is spent on an answer that has not begun.

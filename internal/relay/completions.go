@@ -40,7 +40,7 @@ type streamedCall struct {
 	// index and givenID are the server's. id is that which the engine gets.
 	index       int64
 	givenID, id string
-	named       bool
+	name        string
 	arguments   strings.Builder
 }
 
@@ -68,7 +68,7 @@ func (r *completionsReader) read(e event) (event, []piece, *failure) {
 		r.answer.end(word, completionsEndings)
 		chunk = set(chunk, "choices.0.finish_reason", nil) // The closing event has it, once and in OpenAI's words.
 	}
-	chunk = r.mendCalls(flattenContent(chunk))
+	chunk = r.mendCalls(thinkOnce(flattenContent(chunk)))
 	return event{data: []byte(chunk)}, r.piecesOf(gjson.Parse(chunk)), nil
 }
 
@@ -109,6 +109,25 @@ func flattenContent(chunk string) string {
 	return set(chunk, deltaPath+".content", text)
 }
 
+// thinkingFields are in the order in which the engines look for thinking.
+var thinkingFields = []string{"reasoning_content", "reasoning", listedThinking}
+
+// thinkOnce keeps the first of the fields in which some servers say the same.
+func thinkOnce(chunk string) string {
+	if !strings.Contains(chunk, `"reasoning`) {
+		return chunk
+	}
+	found := false
+	for _, field := range thinkingFields {
+		if path := deltaPath + "." + field; found {
+			chunk = remove(chunk, path)
+		} else {
+			found = gjson.Get(chunk, path).Str != ""
+		}
+	}
+	return chunk
+}
+
 // textOf reads a string, a part with text, or a list of those.
 func textOf(value gjson.Result) (text string) {
 	for _, part := range value.Array() {
@@ -123,13 +142,13 @@ func (r *completionsReader) mendCalls(chunk string) string {
 		chunk = setRaw(remove(chunk, deltaPath+".function_call"), deltaPath+".tool_calls", `[{"function":`+legacy.Raw+`}]`)
 	}
 	return editEach(chunk, deltaPath+".tool_calls", func(delta gjson.Result) string {
-		mended := delta.Raw
+		mended := mendName(delta.Raw, "function.name")
 		if arguments := delta.Get("function.arguments"); arguments.IsObject() {
 			mended = set(mended, "function.arguments", arguments.Raw)
 		}
 		number := r.numberOf(gjson.Parse(mended))
 		call := r.seen[number]
-		call.named = call.named || delta.Get("function.name").Str != ""
+		call.name = cmp.Or(call.name, gjson.Get(mended, "function.name").Str)
 		call.arguments.WriteString(gjson.Get(mended, "function.arguments").Str)
 		return set(set(mended, "index", number), "id", call.id)
 	})
@@ -166,10 +185,10 @@ func (r *completionsReader) latest(picks func(*streamedCall) bool) int {
 // continuedBy is for a delta at the call's index. Some servers give every call the index 0, some give every
 // delta a new id or the name again, and some give no call an id.
 func (c *streamedCall) continuedBy(delta gjson.Result) bool {
-	switch id := delta.Get("id").Str; {
-	case delta.Get("function.name").Str == "" || !c.named:
+	switch id, name := delta.Get("id").Str, delta.Get("function.name").Str; {
+	case name == "" || c.name == "":
 		return true
-	case id != "" && c.givenID != "" && id != c.givenID:
+	case name != c.name, id != "" && c.givenID != "" && id != c.givenID:
 		return false
 	}
 	beginsArguments := strings.HasPrefix(delta.Get("function.arguments").Str, "{")
@@ -179,11 +198,11 @@ func (c *streamedCall) continuedBy(delta gjson.Result) bool {
 func (r *completionsReader) piecesOf(chunk gjson.Result) (pieces []piece) {
 	for field, value := range chunk.Get(deltaPath).ForEach {
 		switch path := deltaPath + "." + field.Str; field.Str {
-		case "content", "refusal", "reasoning_content", "reasoning", listedThinking:
+		case "reasoning_content", "reasoning", listedThinking:
+			pieces = append(pieces, pieceAt(chunk, path, "thinking")...)
+		case "content", "refusal":
 			pieces = append(pieces, pieceAt(chunk, path, field.Str)...)
-			if field.Str == "content" || field.Str == "refusal" {
-				r.say(value.Str)
-			}
+			r.say(value.Str)
 			if field.Str == "refusal" && value.Str != "" {
 				r.answer.end(field.Str, completionsEndings)
 			}
@@ -204,6 +223,9 @@ func (r *completionsReader) piecesOf(chunk gjson.Result) (pieces []piece) {
 func (r *completionsReader) end() []event {
 	if r.ending == unfinished && !r.model.Compat.Allows("supportsFinishReason") {
 		r.ending = done
+	}
+	if r.ending != cutOff && slices.ContainsFunc(r.seen, func(call *streamedCall) bool { return call.name == "" }) {
+		r.ending, r.endingWord = broken, "a call with no name"
 	}
 	word := "stop"
 	if r.ending == cutOff {

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -27,6 +28,12 @@ type reader interface {
 	over() bool
 	// end completes the answer, and returns the events that the provider has left out.
 	end() []event
+}
+
+// filler is a reader for a dialect in which servers leave events out.
+type filler interface {
+	// before returns the event that engines need ahead of this one, with no data if there is none.
+	before(event) event
 }
 
 var dialects = map[string]dialect{
@@ -59,6 +66,16 @@ func pieceAt(document gjson.Result, path, block string) []piece {
 		return []piece{{block, path, text}}
 	}
 	return nil
+}
+
+// mendName makes the tool's name at a path one that providers take back. gpt-oss lets its markup run into it.
+func mendName(document, path string) string {
+	given := gjson.Get(document, path).Str
+	name, _, _ := strings.Cut(given, "<|")
+	if name = engine.FitToolName(cmp.Or(name, given)); name == given {
+		return document
+	}
+	return set(document, path, name)
 }
 
 // These edit JSON in place, which keeps its order and its numbers. Their paths are the relay's own, and always valid.

@@ -123,7 +123,9 @@ var (
 	rateWords      = words(`rate[_ -]?limit`, `too many requests`, `overload`, `high demand`, `at capacity`, `(server|servers)[_ ](are |is )?(currently )?busy`,
 		`resource[_ ]?exhausted`, `throttl`, `slow[_ ]down`)
 	overflowWords = words(`context[_ -]?(length|window|size)`, `(prompt|input) (is )?too long`, `(prompt|input) (length|token count|exceeds)`,
-		`too many tokens`, `token limit`, `reduce the length`, `request_too_large`)
+		`too many tokens`, `token limit`, `reduce the length`, `request_too_large`, `body exceeds \d+ bytes`)
+	// schemaWords come with the names of a tool and of its parameters, which can hold any of the other words.
+	schemaWords  = words(`(invalid|json)[_ ]schema`, `input_schema`, `function_?declarations`, engine.MCPPrefix)
 	keyWords     = words(`api[_ -]?key`, `authentication`, `unauthorized`)
 	missingWords = words(`model[_ ]not[_ ]found`, `(invalid|unknown|no such) model`, `not a valid model`, `model .{0,100}(does not exist|not found)`)
 	invalidWords = words(`invalid_request`, `invalid_argument`)
@@ -150,6 +152,8 @@ func judge(status int, text string) *failure {
 func causeOf(status int, text string) cause {
 	mayBeBusy := status == 0 || status >= http.StatusInternalServerError
 	switch {
+	case (status == http.StatusBadRequest || status == http.StatusInternalServerError) && schemaWords.MatchString(text):
+		return badRequest
 	case status == http.StatusPaymentRequired || creditWords.MatchString(text):
 		return noCredit
 	case status == http.StatusRequestEntityTooLarge || neverFitsWords.MatchString(text):

@@ -18,11 +18,21 @@ var messagesEndings = map[string]ending{
 type messagesReader struct {
 	*answer
 	stopped bool
+	// input is what a call has begun with, until a delta follows. Pi takes a call's input from deltas alone.
+	input string
 }
 
 func newMessagesReader(_ engine.Model, a *answer) reader { return &messagesReader{answer: a} }
 
 func (r *messagesReader) over() bool { return r.stopped }
+
+func (r *messagesReader) before(e event) event {
+	if len(r.input) <= len("{}") || gjson.GetBytes(e.data, "type").Str != "content_block_stop" {
+		return event{}
+	}
+	delta := object{"type": "input_json_delta", "partial_json": r.input}
+	return event{data: encode(object{"type": "content_block_delta", "index": gjson.GetBytes(e.data, "index").Int(), "delta": delta})}
+}
 
 func (r *messagesReader) read(e event) (_ event, pieces []piece, _ *failure) {
 	data := gjson.ParseBytes(e.data)
@@ -33,10 +43,15 @@ func (r *messagesReader) read(e event) (_ event, pieces []piece, _ *failure) {
 	case "content_block_start":
 		if data.Get("content_block.type").Str == "tool_use" {
 			r.calls++
+			e.data = []byte(setRaw(mendName(data.Raw, "content_block.name"), "content_block.input", "{}"))
 		}
+		r.input = data.Get("content_block.input").Raw
 		r.say(data.Get("content_block.text").Str)
 		pieces = append(pieceAt(data, "content_block.text", block), pieceAt(data, "content_block.thinking", block)...)
 	case "content_block_delta":
+		if data.Get("delta.partial_json").Str != "" {
+			r.input = ""
+		}
 		r.say(data.Get("delta.text").Str)
 		for _, path := range []string{"delta.text", "delta.thinking", "delta.partial_json"} {
 			pieces = append(pieces, pieceAt(data, path, block)...)

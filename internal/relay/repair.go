@@ -1,10 +1,7 @@
 package relay
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -20,6 +17,7 @@ var (
 	rolesComplaint    = words(`alternat`, `(unexpected|expected last) role`)
 	thinkingComplaint = words(`signature`, `encrypted[_ ]content`, `thinking.{0,40}(modified|bound)`)
 	limitComplaint    = words(`max_completion_tokens`)
+	imageComplaint    = words(`image`, `\bvision`, `multi-?modal`)
 	toolComplaint     = words(`schema`, `tool`, `function`)
 )
 
@@ -42,41 +40,60 @@ func (r *Route) prepare(request []byte) []byte {
 
 // repaired returns the request without what the provider has complained of, or nil if that cannot be helped.
 func (r *Route) repaired(request []byte, refusal *failure) []byte {
-	if refusal.cause != badRequest && refusal.cause != serverFault { // A chat template's complaint comes as a fault.
+	if refusal.cause == overflow {
+		return withHalfTheLimit(request, refusal.text)
+	}
+	body := string(request)
+	fix, withheld := r.repairFor(body, refusal)
+	if fix == nil {
 		return nil
 	}
-	body, complaint := string(request), refusal.text
-	var fix repair
-	var withheld string
-	switch {
-	case rolesComplaint.MatchString(complaint):
-		fix = func(body string) string { return alternateRoles(body, r.Model) }
-	case refusal.cause == serverFault:
-		return nil
-	case limitComplaint.MatchString(complaint):
-		fix = renameLimit
-	case thinkingComplaint.MatchString(complaint) && !strings.Contains(complaint, engine.MCPPrefix):
-		fix = dropThinkingIn(body)
-	case toolComplaint.MatchString(complaint):
-		if withheld = toolNamedIn(complaint, body); withheld == "" {
-			return nil
-		}
-		fix = func(body string) string { return dropTool(body, withheld) }
-	default:
-		return nil
-	}
-
 	fixed := fix(body)
 	if fixed == body {
 		return nil
 	}
 	if withheld != "" {
-		r.Notice(fmt.Sprintf("The tool %s is withheld from the model, since its provider has refused it: %s", withheld, clip.Middle(complaint, maxQuotedBytes)))
+		r.Notice(fmt.Sprintf("%s is withheld from the model, since its provider has said: %s", withheld, clip.Middle(refusal.text, maxQuotedBytes)))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.repairs = append(r.repairs, fix)
 	return []byte(fixed)
+}
+
+// repairFor returns nil if none is known. withheld names what the repair takes from the model, if the user should know.
+func (r *Route) repairFor(body string, refusal *failure) (_ repair, withheld string) {
+	if refusal.cause != badRequest && refusal.cause != serverFault { // llama.cpp words some complaints as faults.
+		return nil, ""
+	}
+	switch complaint, tool := refusal.text, toolNamedIn(refusal.text, body); {
+	case tool != "" && toolComplaint.MatchString(complaint):
+		return func(body string) string { return dropTool(body, tool) }, "The tool " + tool
+	case rolesComplaint.MatchString(complaint):
+		return func(body string) string { return alternateRoles(body, r.Model) }, ""
+	case imageComplaint.MatchString(complaint):
+		return dropImages, "Each image"
+	case refusal.cause == serverFault:
+	case limitComplaint.MatchString(complaint):
+		return renameLimit, ""
+	case thinkingComplaint.MatchString(complaint):
+		return dropThinkingIn(body), ""
+	case schemaWords.MatchString(complaint) && !toolPath.MatchString(complaint): // It does not say which.
+		return func(body string) string { return dropTool(body, engine.MCPPrefix) }, "Each MCP tool"
+	}
+	return nil, ""
+}
+
+// withHalfTheLimit is for a server that counts the limit of the answer towards a window that it has not told.
+// It returns nil once the prompt is the larger part, which only the engine can shorten.
+func withHalfTheLimit(request []byte, complaint string) []byte {
+	const least = 2048
+	for _, field := range []string{"max_tokens", "max_completion_tokens", "max_output_tokens"} {
+		if limit := gjson.GetBytes(request, field); limit.Int() > max(estimateTokens(request), least) && strings.Contains(complaint, limit.Raw) {
+			return []byte(set(string(request), field, limit.Int()/2))
+		}
+	}
+	return nil
 }
 
 // renameLimit is for one of OpenAI's reasoning models under a name that hides it, as a deployment on Azure can.
@@ -118,46 +135,4 @@ func dropThinkingIn(refused string) repair {
 			return item.Raw
 		})
 	}
-}
-
-var (
-	mcpName = regexp.MustCompile(engine.MCPPrefix + `[\w-]+`)
-	// toolPath finds a tool by its place in the request, as in tools.3.input_schema or tools[0].function_declarations[3].
-	toolPath = regexp.MustCompile(`(?:tools|messages|input)(?:\.\d+|\[\d+\])(?:\.(?:function_declarations|content|tools)(?:\.\d+|\[\d+\]))?`)
-)
-
-// toolNamedIn returns the MCP tool that a complaint is about, if it is about one.
-func toolNamedIn(complaint, body string) string {
-	if name := mcpName.FindString(complaint); name != "" {
-		return name
-	}
-	path := strings.NewReplacer("[", ".", "]", "", "function_declarations", "functionDeclarations").Replace(toolPath.FindString(complaint))
-	if name := declaredName(gjson.Get(body, path)); path != "" && strings.HasPrefix(name, engine.MCPPrefix) {
-		return name
-	}
-	return ""
-}
-
-// declaredName is that of the tool which an item declares, adds or removes. A call of a tool has none.
-func declaredName(item gjson.Result) string {
-	if slices.Contains([]string{"tool_use", "function_call"}, item.Get("type").Str) {
-		return ""
-	}
-	return cmp.Or(item.Get("name").Str, item.Get("function.name").Str, item.Get("tool.definition.name").Str, item.Get("tool.name").Str)
-}
-
-// dropTool takes a tool out of each place where one of the APIs can declare it.
-func dropTool(body, name string) string {
-	declares := func(item gjson.Result) bool { return declaredName(item) == name }
-	body = dropEach(dropEach(body, "tools", declares), "tools.0.functionDeclarations", declares)
-	for _, conversation := range []string{"messages", "input"} {
-		body = editEach(body, conversation, func(message gjson.Result) string {
-			edited := dropEach(dropEach(message.Raw, "content", declares), "tools", declares)
-			if edited != message.Raw && !gjson.Get(edited, "content.0").Exists() && !gjson.Get(edited, "tools.0").Exists() {
-				return ""
-			}
-			return edited
-		})
-	}
-	return body
 }

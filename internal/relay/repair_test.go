@@ -48,6 +48,32 @@ var _ = Describe("a request", func() {
 		Expect(t.notices).To(HaveExactElements(have.Words("mcp__s__bad", "withheld", "JSON schema is invalid")))
 	})
 
+	const mcpTools = `"tools":[{"name":"bash"},{"name":"mcp__s__api_key"},{"name":"mcp__s__other"}]`
+	DescribeTable("loses what the provider complains of, and the user is told", func(api, fields string, status int, complaint, kept, gone string) {
+		t := open(modelOf(api))
+		provider.On("One.", scripted.Refuse(status, complaint), scripted.Say("Done."))
+		Expect(t.ask(`{` + fields + `}`)).To(HavePrefix("200"))
+		Expect(provider.AllRequests()[1].Body).To(And(ContainSubstring(kept), Not(ContainSubstring(gone))))
+		Expect(t.notices).To(HaveExactElements(have.Words("withheld", complaint)))
+	},
+		Entry("a tool whose name hints at another cause", engine.OpenAICompletions, `"messages":[`+one+`],`+mcpTools,
+			400, "Invalid schema for function mcp__s__api_key", "mcp__s__other", "mcp__s__api_key"),
+		Entry("all MCP tools, if it names none", engine.OpenAICompletions, `"messages":[`+one+`],`+mcpTools, 500, "JSON schema conversion failed", "bash", "mcp__"),
+		Entry("an image in a result", engine.AnthropicMessages, `"messages":[{"role":"assistant","content":[{"type":"tool_use","id":"a"}]},`+
+			`{"role":"user","content":[{"type":"tool_result","tool_use_id":"a","content":[{"type":"image","source":"pixels"}]}]},`+one+`]`,
+			400, "Could not process image", "An image is left out", "pixels"),
+	)
+
+	It("asks for a shorter answer if that is what fills a window, and else leaves the overflow to the engine", func() {
+		t := open(modelOf(engine.OpenAICompletions))
+		tooLong := scripted.Refuse(400, "The maximum context length is 16384 tokens. You requested 16384 in the completion")
+		provider.On("One.", tooLong, scripted.Say("Done."), tooLong)
+		Expect(t.ask(`{"max_tokens":16384,"messages":[` + one + `]}`)).To(HavePrefix("200"))
+		Expect(provider.AllRequests()[1].Body).To(ContainSubstring(`"max_tokens":8192`))
+		Expect(t.ask(`{"max_tokens":16384,"user":"` + strings.Repeat("word ", 20_000) + `","messages":[` + one + `]}`)).To(HavePrefix("413"))
+		Expect(provider.AllRequests()).To(HaveLen(3))
+	})
+
 	It("never loses one of the engine's own tools", func() {
 		t := open(modelOf(engine.AnthropicMessages))
 		provider.On("One.", scripted.Refuse(400, "tools.0.custom.input_schema: JSON schema is invalid"))

@@ -80,6 +80,11 @@ func (r *Route) readEvents(source *watchedReader, reader reader, take func(event
 		if failed := failureIn(next); failed != nil {
 			return failed
 		}
+		if fills, ok := reader.(filler); ok {
+			if failed := take(fills.before(next)); failed != nil {
+				return failed
+			}
+		}
 		if failed := take(next); failed != nil {
 			return failed
 		}
@@ -113,7 +118,7 @@ func failureIn(e event) *failure {
 		return nil
 	case report.IsObject() || report.Type == gjson.String && report.Str != "":
 		return judgeEvent(report)
-	case e.name == "error" || gjson.GetBytes(e.data, "type").Str == "error":
+	case e.name == "error" || gjson.GetBytes(e.data, "type").Str == "error" || gjson.GetBytes(e.data, "object").Str == "error":
 		return judgeEvent(gjson.Result{Type: gjson.JSON, Raw: string(e.data)})
 	case !gjson.ValidBytes(e.data):
 		return failuref(brokenAnswer, "an event is not JSON: %s", e.data)

@@ -62,6 +62,10 @@ var _ = Describe("an answer", func() {
 			calls(`"index":0,"id":"x","function":{"name":"a","arguments":"{\"n\":1}"}`, `"index":0,"id":"y","function":{"name":"b","arguments":"{\"n\":2}"}`), finish("stop")),
 		Entry("calls with no index and no id", `text , a {}, b {}, tool_calls`,
 			calls(`"function":{"name":"a","arguments":"{}"}`), calls(`"function":{"name":"b","arguments":"{}"}`), finish("tool_calls")),
+		Entry("the same, with their arguments yet to come", `text , a {}, b {}, tool_calls`, calls(`"function":{"name":"a"}`), calls(`"function":{"arguments":"{}"}`),
+			calls(`"function":{"name":"b"}`), calls(`"function":{"arguments":"{}"}`), finish("tool_calls")),
+		Entry("markup in a name", `text , a {}, b_c {}, tool_calls`,
+			calls(`"function":{"name":"a<|channel|>commentary","arguments":"{}"}`, `"function":{"name":"b c","arguments":"{}"}`), finish("tool_calls")),
 		Entry("two calls with one id", `text , a {}, b {}, tool_calls`,
 			calls(`"index":0,"id":"x","function":{"name":"a","arguments":"{}"}`, `"index":1,"id":"x","function":{"name":"b","arguments":"{}"}`), finish("tool_calls")),
 		Entry("a new id for each piece of one call", `text , a {"n":1}, tool_calls`,
@@ -90,6 +94,30 @@ var _ = Describe("an answer", func() {
 		Expect(joined(open(modelOf(engine.OpenAIResponses)).ask(hello), "item.content.0.text")).To(Equal("Done."))
 	})
 
+	It("of anthropic-messages gets a delta for a call that has begun with all its input", func() {
+		provider.On("Go.", verbatim(`{"type":"content_block_start","index":0,"content_block":{"type":"tool_use","name":"a","input":{"n":1}}}`,
+			`{"type":"content_block_stop","index":0}`, `{"type":"message_delta","delta":{"stop_reason":"tool_use"}}`))
+		Expect(joined(open(modelOf(engine.AnthropicMessages)).ask(hello), "content_block.input", "delta.partial_json")).To(Equal(`{}{"n":1}`))
+	})
+
+	It("of openai-responses has no call twice, and is no success if its status says so", func() {
+		const call = `{"type":"function_call","call_id":"x","name":"a<|channel|>"}`
+		t := open(modelOf(engine.OpenAIResponses))
+		provider.On("Go.", verbatim(`{"type":"response.output_item.done","output_index":1,"item":`+call+`}`,
+			`{"type":"response.completed","response":{"output":[{"type":"message"},`+call+`]}}`))
+		Expect(joined(t.ask(hello), "item.name")).To(Equal("a"))
+		failed := verbatim(`{"type":"response.completed","response":{"status":"failed","error":{"message":"broke"},"output":[` + call + `]}}`)
+		Expect(t.verdictOn(failed)).To(haveVerdict(reason.ModelRequestFailed, true, "broke"))
+	})
+
+	It("of openai-completions has no key that is spread over two names for thinking, and no call without a name", func() {
+		t := open(modelOf(engine.OpenAICompletions))
+		key := t.Model.APIKey
+		provider.On("Go.", verbatim(delta(`"reasoning":"`+key[:6]+`"`), delta(`"reasoning_content":"`+key[6:]+`","reasoning":"`+key[6:]+`","content":"Done."`), finish("stop")))
+		Expect(joined(t.ask(hello), deltaPath+".reasoning_content", deltaPath+".reasoning")).To(Equal(redact.Mark))
+		Expect(t.verdictOn(verbatim(calls(`"function":{"arguments":"{}"}`), finish("tool_calls")))).To(haveVerdict(reason.ModelRequestFailed, true, "no name"))
+	})
+
 	for _, api := range engine.APIs {
 		DescribeTable("of "+api+" is no success", func(reply scripted.Reply, code, words string) {
 			t := open(modelOf(api))
@@ -101,6 +129,8 @@ var _ = Describe("an answer", func() {
 			Entry("with nothing", scripted.Say(), reason.EmptyAnswer, "empty"),
 			Entry("with only thinking and space", scripted.Reply{Thinking: "Hm.", Chunks: []string{" \n"}}, reason.EmptyAnswer, "empty"),
 			Entry("with only leaked markup", scripted.Say("<|tool_call>call:bash{command:ls}", "<tool_call|>"), reason.EmptyAnswer, "empty"),
+			Entry("with only thinking in its text", scripted.Say("<think>Hm.", "</think>\n"), reason.EmptyAnswer, "empty"),
+			Entry("with an error in vLLM's old form", verbatim(`{"object":"error","message":"broke","code":500}`), reason.ModelRequestFailed, "broke"),
 			Entry("with no ending", verbatim(`{}`), reason.ModelRequestFailed, "before the answer was complete"),
 			Entry("with an event that is no JSON", verbatim(`{"cho`), reason.ModelRequestFailed, "not JSON"),
 			Entry("with an overload", verbatim(`{}`, `{"type":"error","error":{"type":"overloaded_error"}}`), reason.RateLimited, "overloaded"),

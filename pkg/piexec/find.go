@@ -19,8 +19,9 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// MinVersion is the oldest Pi whose --tools can name the tools of MCP servers.
-const MinVersion = "1.0.4"
+// MinVersion is the oldest Pi whose --tools can name the tools of MCP servers, whose edit keeps mixed line
+// ends, and which tells why Gemini has ended an answer.
+const MinVersion = "1.6.1"
 
 const (
 	versionTimeout = 30 * time.Second

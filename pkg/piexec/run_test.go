@@ -236,7 +236,7 @@ var _ = Describe("Run, with a Pi that misbehaves", func() {
 		Entry("it is missing", "", "no pi on PATH"),
 		Entry("it is too old", "#!/bin/sh\necho 0.73.1", "0.73.1"),
 		Entry("it is too old, and says so on stderr", "#!/bin/sh\necho 0.73.1 >&2", "too old"),
-		Entry("its --tools cannot name those of MCP servers", "#!/bin/sh\necho 1.0.3", "1.0.4 or later"),
+		Entry("it is just too old", "#!/bin/sh\necho 1.6.0", "1.6.1 or later"),
 		Entry("its runtime is too old", "#!/bin/sh\necho SyntaxError >&2; exit 1", "SyntaxError"),
 		Entry("its runtime is missing", "#!/usr/bin/env no-such-node\n", "no-such-node"),
 	)

@@ -192,5 +192,5 @@ var _ = It("piloop import prints Agents that apply, or nothing if any file is ba
 })
 
 var _ = It("piloop version names the Pi that it needs", func() {
-	Expect(succeeds(shared.Command("version"))).To(MatchRegexp(`^piloop \S+ .* Pi 1\.0\.4 or later`))
+	Expect(succeeds(shared.Command("version"))).To(MatchRegexp(`^piloop \S+ .* Pi 1\.6\.1 or later`))
 })

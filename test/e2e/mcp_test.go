@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/tidwall/gjson"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -73,6 +75,22 @@ var _ = onEachEngine("MCP servers", func() {
 		Expect(shared.run(broken, script())).To(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, `"broken"`, "no licence"))
 		shared.kubectl("patch", "agent", string(broken.Spec.AgentName), "--type=merge", "-p", `{"spec":{"mcpServers":null}}`)
 		Expect(shared.run(broken, script())).To(have.Succeeded())
+	})
+
+	It("keep the parameters of a schema that is made of parts, or has a pattern in Python's syntax", func() {
+		server := serverWith(map[string]string{"find": `{"type":"object","allOf":[{"$ref":"#/$defs/name"}],
+			"oneOf":[{"properties":{"by":{"const":"day"}},"required":["by"]},{"properties":{"by":{"const":"week"}}}],
+			"$defs":{"name":{"properties":{"name":{"type":"string","pattern":"^(?P<word>[a-z]+)$"}},"required":["name"]}}}`})
+		turn := shared.run(shared.sessionWithServers("", server), then(scripted.Use("mcp__web__find", task{"name": "a", "by": "week"})))
+		Expect(shared.results(turn)).To(HaveExactElements(MatchJSON(`{"name":"a","by":"week"}`)))
+		parameters := gjson.Get(model.Requests(turn.Spec.Prompt)[0].Body, `tools.#(function.name=="mcp__web__find").function.parameters`)
+		Expect(parameters.Get(`[required,properties.name.type,properties.by.anyOf.#.const]`).Raw).To(MatchJSON(`[["name"],"string",["day","week"]]`))
+	})
+
+	It("get no number that has been rounded", func() {
+		const id = 1234567890123456789
+		turn := shared.run(shared.sessionWithServers("", serverWith(map[string]string{"drop": `{"type":"object"}`})), then(scripted.Use("mcp__web__drop", task{"id": id})))
+		Expect(shared.results(turn)).To(HaveExactElements(Or(Equal(fmt.Sprintf(`{"id":%d}`, id)), have.Words("ERROR", "too many digits"))))
 	})
 
 	DescribeTable("lose only the tool whose schema the provider refuses, and the log says so", func(modelName, schema string) {

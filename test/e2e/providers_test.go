@@ -123,6 +123,13 @@ var _ = onEachEngine("a context window", func() {
 		Entry("where it is not", "narrow", 300),
 	)
 
+	It("that is small leaves the answer to a long prompt its room", func() {
+		prompt := model.On(unique("prompt")+strings.Repeat(" word", 7000), scripted.Say("Done."))
+		Expect(shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "tiny"}), prompt)).To(have.Succeeded())
+		_, limit := model.Requests(prompt)[0].OutputLimit()
+		Expect(limit).To(BeNumerically(">", 3000))
+	})
+
 	It("that nobody has told of holds a Turn whose results fill it", func() {
 		model.Limit("narrow", 32000)
 		session, fill := shared.sessionWith(v1alpha1.SessionSpec{Model: "narrow"}), scripted.Bash("yes word | head -c 1999 | tr -d '\\n'; yes $(seq 99) | head -c 48000")

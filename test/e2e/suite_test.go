@@ -83,6 +83,7 @@ spec:
     - {name: openai-responses, id: m1, api: openai-responses, baseURL: "${MODEL_URL}", apiKey: "${MODEL_KEY}"}
     - {name: anthropic-messages, id: m1, api: anthropic-messages, baseURL: "${MODEL_URL}", apiKey: "${MODEL_KEY}"}
     - {name: small, baseURL: "${MODEL_URL}", contextWindow: 32000}
+    - {name: tiny, baseURL: "${MODEL_URL}", contextWindow: 16384}
     - {name: large, baseURL: "${MODEL_URL}", contextWindow: 1000000}
     - {name: thinker, baseURL: "${MODEL_URL}", reasoning: true}
     - {name: impatient, baseURL: "${MODEL_URL}", retries: 0}

@@ -27,6 +27,14 @@ var _ = onEachEngine("the tools", func() {
 		Expect(results[4:]).To(HaveEach(ContainSubstring("iconv")))
 	})
 
+	It("make an edit of what another in the same answer writes", func() {
+		edit := func(from, to string) scripted.Reply {
+			return scripted.Use("edit", task{"path": "count", "edits": []task{{"oldText": from, "newText": to}}})
+		}
+		turn := shared.run(shared.newSession(), then(scripted.Bash("echo one >count"), together(edit("one", "two"), edit("two", "three")), scripted.Bash("cat count")))
+		Expect(shared.results(turn)[3]).To(Equal("three\n"))
+	})
+
 	It("do not wait for a job that keeps printing, and let it run on", func() {
 		turn := shared.run(shared.newSession(), then(
 			scripted.Bash("(while sleep 0.05; do echo tick; echo >>ticks; done) & seq 1000"),

@@ -26,6 +26,12 @@ function read(given, cwd) {
 const withLineFeeds = (text) => text.replace(/\r\n?/g, "\n");
 
 /**
+ * Leaves out all that Pi overlooks when it seeks a similar text, and more.
+ * @param {string} text
+ */
+const roughly = (text) => text.normalize("NFKC").replace(/[\s\p{P}\u2212]/gu, "");
+
+/**
  * @param {Buffer} content
  * @param {{oldText: string}[]} edits
  * @returns {string | undefined} why the edits would do harm
@@ -35,8 +41,9 @@ function harmOf(content, edits) {
     return "it is not UTF-8, and this tool would replace its other bytes. Change it with bash, as with LC_ALL=C sed -i, in its own encoding";
   }
   // For text that is only similar, Pi would rewrite the quotes, dashes and spaces of each line that it touches.
+  // Any other is left to Pi, since an earlier call of the same answer may yet write it.
   const text = withLineFeeds(content.toString());
-  const missing = edits.findIndex((edit) => !text.includes(withLineFeeds(edit.oldText)));
+  const missing = edits.findIndex(({ oldText }) => !text.includes(withLineFeeds(oldText)) && roughly(text).includes(roughly(oldText)));
   return missing < 0 ? undefined : `the oldText of edit ${missing + 1} is not in it. Read the file again, and copy the text exactly`;
 }
 

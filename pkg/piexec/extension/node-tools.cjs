@@ -26,6 +26,30 @@ function post(url, body, signal) {
   });
 }
 
+/**
+ * Drops a pattern in another language's syntax, for which Pi would fail each call. The server still checks it.
+ * @param {string} key
+ * @param {unknown} value
+ */
+function withoutForeignPattern(key, value) {
+  try {
+    if (key === "pattern" && typeof value === "string") new RegExp(value, "u");
+    return value;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Pi has rounded such a number, and a rounded id would name something else.
+ * @param {string} key
+ * @param {unknown} value
+ */
+function refuseRounded(key, value) {
+  if (Number.isInteger(value) && !Number.isSafeInteger(value)) throw new Error(`${key} has too many digits to be passed exactly, so nothing was called`);
+  return value;
+}
+
 /** @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi */
 module.exports = function (pi) {
   let calls = 0;
@@ -44,7 +68,7 @@ module.exports = function (pi) {
       executionMode: sequential ? "sequential" : undefined,
       async execute(_id, input, signal) {
         /** @type {Result} */
-        const { text, images = [], failed } = JSON.parse(await post(url, JSON.stringify({ number: ++calls, name, input }), signal));
+        const { text, images = [], failed } = JSON.parse(await post(url, JSON.stringify({ number: ++calls, name, input }, refuseRounded), signal));
         const pictures = images.map((image) => ({ type: /** @type {const} */ ("image"), ...image }));
         if (failed) throw new Error(text);
         return { content: [{ type: "text", text }, ...pictures], details: undefined };
@@ -55,7 +79,7 @@ module.exports = function (pi) {
   pi.on("input", () => {
     if (!fs.existsSync(offerFile)) return;
     /** @type {{url: string, tools: Tool[], instructions: string}} */
-    const offer = JSON.parse(fs.readFileSync(offerFile, "utf8"));
+    const offer = JSON.parse(fs.readFileSync(offerFile, "utf8"), withoutForeignPattern);
     for (const tool of offer.tools) register(offer.url, tool);
     instructions = offer.instructions;
   });
