@@ -92,14 +92,19 @@ func (a *answer) verdict() *failure {
 		return nil
 	case a.saysNothing():
 		return failuref(emptyAnswer, "the answer was empty")
+	case unparsedCall.MatchString(a.said.String()):
+		return failuref(brokenAnswer, "the answer is a call that the server has left as text. It needs the model's parser for tool calls")
 	case a.ending == doneWithCalls:
 		return failuref(brokenAnswer, "the answer ended with %q, but has no call", a.endingWord)
 	}
 	return nil
 }
 
-// inlineThinking begins the text from a server that does not tell thinking apart.
-var inlineThinking = regexp.MustCompile(`(?s)^\s*<think>.*?(</think>|$)`)
+// These come from a server that does not tell thinking or calls from text.
+var (
+	inlineThinking = regexp.MustCompile(`(?s)^\s*<think>.*?(</think>|$)`)
+	unparsedCall   = regexp.MustCompile(`(?s)^\s*(<think>.*?</think>\s*)?<tool_call>.*</tool_call>\s*$`)
+)
 
 func (a *answer) saysNothing() bool {
 	text := inlineThinking.ReplaceAllString(a.said.String(), "")

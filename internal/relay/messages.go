@@ -9,7 +9,7 @@ import (
 )
 
 var messagesEndings = map[string]ending{
-	"end_turn": done, "stop_sequence": done, "pause_turn": done, "tool_use": doneWithCalls,
+	"end_turn": done, "stop_sequence": done, "tool_use": doneWithCalls,
 	"max_tokens": cutOff, "refusal": refused, "sensitive": refused,
 	"schema_enforcement_failed": cutOff, // Pi asks again, without strict schemas.
 }

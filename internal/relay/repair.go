@@ -17,6 +17,7 @@ var (
 	rolesComplaint    = words(`alternat`, `(unexpected|expected last) role`)
 	thinkingComplaint = words(`signature`, `encrypted[_ ]content`, `thinking.{0,40}(modified|bound)`)
 	limitComplaint    = words(`max_completion_tokens`)
+	nameComplaint     = words(`name.{0,60}(pattern|must be a-z)`)
 	imageComplaint    = words(`image`, `\bvision`, `multi-?modal`)
 	toolComplaint     = words(`schema`, `tool`, `function`)
 )
@@ -76,6 +77,8 @@ func (r *Route) repairFor(body string, refusal *failure) (_ repair, withheld str
 	case refusal.cause == serverFault:
 	case limitComplaint.MatchString(complaint):
 		return renameLimit, ""
+	case nameComplaint.MatchString(complaint):
+		return mendCallNames, ""
 	case thinkingComplaint.MatchString(complaint):
 		return dropThinkingIn(body), ""
 	case schemaWords.MatchString(complaint) && !toolPath.MatchString(complaint): // It does not say which.
@@ -94,6 +97,16 @@ func withHalfTheLimit(request []byte, complaint string) []byte {
 		}
 	}
 	return nil
+}
+
+// mendCallNames is for a conversation that holds a name which was never mended.
+func mendCallNames(body string) string {
+	named := func(path string) func(gjson.Result) string {
+		return func(item gjson.Result) string { return mendName(item.Raw, path) }
+	}
+	return editEach(editEach(body, "input", named("name")), "messages", func(message gjson.Result) string {
+		return editEach(editEach(message.Raw, "tool_calls", named("function.name")), "content", named("name"))
+	})
 }
 
 // renameLimit is for one of OpenAI's reasoning models under a name that hides it, as a deployment on Azure can.

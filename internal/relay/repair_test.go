@@ -74,6 +74,13 @@ var _ = Describe("a request", func() {
 		Expect(provider.AllRequests()).To(HaveLen(3))
 	})
 
+	It("has the names of earlier calls mended", func() {
+		provider.On("One.", scripted.Refuse(400, "Invalid 'messages[0].tool_calls[0].function.name': string does not match pattern"), scripted.Say("Done."))
+		Expect(open(modelOf(engine.OpenAICompletions)).ask(`{"messages":[{"role":"assistant","tool_calls":[{"id":"a","function":{"name":"bash<|channel|>"}}]},` +
+			`{"role":"tool","tool_call_id":"a"},` + one + `]}`)).To(HavePrefix("200"))
+		Expect(provider.AllRequests()[1].Body).To(ContainSubstring(`"name":"bash"`))
+	})
+
 	It("never loses one of the engine's own tools", func() {
 		t := open(modelOf(engine.AnthropicMessages))
 		provider.On("One.", scripted.Refuse(400, "tools.0.custom.input_schema: JSON schema is invalid"))

@@ -131,6 +131,7 @@ var _ = Describe("an answer", func() {
 			Entry("with only leaked markup", scripted.Say("<|tool_call>call:bash{command:ls}", "<tool_call|>"), reason.EmptyAnswer, "empty"),
 			Entry("with only thinking in its text", scripted.Say("<think>Hm.", "</think>\n"), reason.EmptyAnswer, "empty"),
 			Entry("with an error in vLLM's old form", verbatim(`{"object":"error","message":"broke","code":500}`), reason.ModelRequestFailed, "broke"),
+			Entry("with only a call as text", scripted.Say("<tool_call>{}</tool_call>"), reason.ModelRequestFailed, "parser"),
 			Entry("with no ending", verbatim(`{}`), reason.ModelRequestFailed, "before the answer was complete"),
 			Entry("with an event that is no JSON", verbatim(`{"cho`), reason.ModelRequestFailed, "not JSON"),
 			Entry("with an overload", verbatim(`{}`, `{"type":"error","error":{"type":"overloaded_error"}}`), reason.RateLimited, "overloaded"),

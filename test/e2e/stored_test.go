@@ -108,5 +108,6 @@ var _ = Describe("a stored data directory", func() {
 		Expect(model.AllRequests()[before:]).To(HaveEach(HaveField("Prompt", HavePrefix("Go on, "))), "no Turn runs again")
 	},
 		Entry("of format 1", "format-1.tar.gz"),
+		Entry("of format 2", "format-2.tar.gz"),
 	)
 })
