@@ -199,10 +199,13 @@ var _ = Describe("the file tools", func() {
 	})
 
 	It("never leave by a link that is swapped while they run", func() {
-		swapper := exec.CommandContext(context.Background(), "bash", "-c", "mkdir in; echo public >in/private; while :; do ln -sfn in way; ln -sfn .. way; done")
+		swapper := exec.CommandContext(context.Background(), "bash", "-c", "mkdir in; echo public >in/private; until [ -e stop ]; do ln -sfn in way; ln -sfn .. way; done")
 		swapper.Dir = dir
 		Expect(swapper.Start()).To(Succeed())
-		DeferCleanup(func() { _, _ = swapper.Process.Kill(), swapper.Wait() })
+		DeferCleanup(func() { // A signal would leave its last ln to race with the removal of the directory.
+			sh("touch stop")
+			Expect(swapper.Wait()).To(Succeed())
+		})
 		Eventually(use).WithArguments("read", object{"path": "way/private"}).Should(Equal("public\n"))
 		for range 5000 {
 			Expect(use("read", object{"path": "way/private"})).NotTo(Equal("private\n"))
