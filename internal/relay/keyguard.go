@@ -2,6 +2,8 @@ package relay
 
 import (
 	"bytes"
+	"encoding/hex"
+	"regexp"
 	"strings"
 
 	"github.com/tidwall/sjson"
@@ -23,7 +25,9 @@ type keyGuard struct {
 type suspect struct {
 	stream          redact.Stream
 	original, clean strings.Builder
-	places          []place
+	// unfinished is the beginning of an escape, which the next piece may complete.
+	unfinished string
+	places     []place
 }
 
 type place struct {
@@ -44,18 +48,25 @@ func (g *keyGuard) add(e event, pieces []piece) {
 			g.suspects[p.block] = s
 		}
 		s.places = append(s.places, place{&e, p.path})
-		s.original.WriteString(p.text)
-		s.clean.WriteString(s.stream.Push(p.text))
-		if !s.stream.Holding() {
+		text := s.unfinished + p.text
+		s.unfinished = unfinishedEscape(text)
+		s.push(unescaped(strings.TrimSuffix(text, s.unfinished)))
+		if !s.stream.Holding() && s.unfinished == "" {
 			g.settle(p.block)
 		}
 	}
+}
+
+func (s *suspect) push(text string) {
+	s.original.WriteString(text)
+	s.clean.WriteString(s.stream.Push(text))
 }
 
 // settle moves all of a block's pieces into the first, if that is needed to take a secret out of them.
 func (g *keyGuard) settle(block string) {
 	s := g.suspects[block]
 	delete(g.suspects, block)
+	s.push(s.unfinished)
 	text := s.clean.String() + s.stream.Flush()
 	if text == s.original.String() {
 		return
@@ -94,7 +105,31 @@ func hide(secrets redact.Secrets, document []byte) []byte {
 	}
 	mark := []byte(redact.Mark)
 	if clean, err := secrets.JSON(document); err == nil && bytes.Count(clean, mark) > bytes.Count(document, mark) {
-		return clean
+		document = clean
+	}
+	if plain := unescaped(string(document)); secrets.In(plain) { // The arguments of a call are JSON within JSON.
+		return []byte(secrets.String(plain))
 	}
 	return document
+}
+
+var (
+	// keyEscape is JSON's other spelling, at any depth, of a letter, a digit or one of +-./=_, which keys are made of.
+	keyEscape   = regexp.MustCompile(`\\+(/|u00(2[bd-fBD-F]|3[0-9dD]|[46][1-9a-fA-F]|[57][0-9aA]|5[fF]))`)
+	escapeStart = regexp.MustCompile(`\\(u[0-9a-fA-F]{0,3})?$`)
+)
+
+func unfinishedEscape(text string) string {
+	return escapeStart.FindString(text[max(len(text)-len(`\u000`), 0):])
+}
+
+// unescaped shows a key as it is. It takes the place of the text only where that has one.
+func unescaped(text string) string {
+	return keyEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		if strings.HasSuffix(escape, "/") {
+			return "/"
+		}
+		character, _ := hex.DecodeString(escape[len(escape)-2:]) // The pattern has only such digits.
+		return string(character)
+	})
 }

@@ -100,6 +100,25 @@ var _ = Describe("an answer", func() {
 		Expect(joined(open(modelOf(engine.AnthropicMessages)).ask(hello), "content_block.input", "delta.partial_json")).To(Equal(`{}{"n":1}`))
 	})
 
+	It("has no key that the arguments of a call spell with an escape, wherever they are split, and keeps other escapes", func() {
+		t := open(modelOf(engine.OpenAICompletions))
+		arguments := func(first, second string) string {
+			provider.On("Go.", verbatim(calls(fmt.Sprintf(`"function":{"name":"a","arguments":%q}`, first)),
+				calls(fmt.Sprintf(`"function":{"arguments":%q}`, second)), finish("tool_calls")))
+			return joined(t.ask(hello), deltaPath+".tool_calls.0.function.arguments")
+		}
+		escaped, harmless := fmt.Sprintf(`{"k":"%s\u%04x%s"}`, dummyKey[:4], dummyKey[4], dummyKey[5:]), `{"k":"\\u0073\u0073\/\n"}`
+		for i := range escaped {
+			Expect(arguments(escaped[:i], escaped[i:])).To(Equal(`{"k":"` + redact.Mark + `"}`))
+		}
+		for i := range harmless {
+			Expect(arguments(harmless[:i], harmless[i:])).To(Equal(harmless))
+		}
+
+		provider.On("Go.", verbatim(fmt.Sprintf(`{"type":"response.completed","response":{"output":[{"type":"function_call","name":"a","arguments":%q}]}}`, escaped)))
+		Expect(joined(open(modelOf(engine.OpenAIResponses)).ask(hello), "item.arguments")).To(Equal(`{"k":"` + redact.Mark + `"}`))
+	})
+
 	It("of openai-responses has no call twice, and is no success if its status says so", func() {
 		const call = `{"type":"function_call","call_id":"x","name":"a<|channel|>"}`
 		t := open(modelOf(engine.OpenAIResponses))
