@@ -6,7 +6,10 @@ linters:
     - bodyclose
     - errorlint
     - ginkgolinter
+    - gocognit
     - gocritic
+    - gocyclo
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -28,6 +31,13 @@ linters:
       exclude-functions:
         - (*database/sql.Tx).Rollback
         - (*os.Process).Release
+    gocognit:
+      min-complexity: 20
+    gocyclo:
+      min-complexity: 15
+    lll:
+      line-length: 140
+      tab-width: 4
     misspell:
       locale: UK
       mode: restricted
@@ -39,6 +49,8 @@ linters:
     presets: [std-error-handling]
     rules:
       - {path: _test\.go, linters: [revive], text: dot-imports}
+      # A marker for controller-gen cannot be wrapped.
+      - {linters: [lll], source: '^\s*// \+'}
 
 formatters:
   enable: [gofmt, goimports]

@@ -14,7 +14,7 @@ LABELS ?= !release
 ARCHS ?= amd64 arm64
 PACKAGES ?= $(shell go list ./... | grep -v /test/e2e)
 # The packages that differ between systems. The rest needs cgo, and so a compiler for that system.
-PORTABLE := ./internal/proctable ./internal/proctree ./internal/supervisor ./internal/shellhost ./internal/builtin/... ./internal/mcpclient ./internal/confine ./internal/disk ./internal/workspace ./internal/local ./pkg/piexec
+PORTABLE := ./internal/sandbox/proctable ./internal/sandbox/proctree ./internal/sandbox/supervisor ./internal/sandbox/shellhost ./internal/builtin/... ./internal/node/mcpclient ./internal/sandbox/confine ./internal/storage/disk ./internal/node/workspace ./internal/client/local ./pkg/piexec
 
 .PHONY: build release demo test test-release race chaos bench soak fuzz lint generate check-generated pi kubernetes promtool chromium llama mcp-servers
 
@@ -47,7 +47,7 @@ soak: ## Keep a server under load for SOAK (an hour), and fail if anything leaks
 	@SOAK=$(SOAK) $(MAKE) --no-print-directory bench BENCH=soak
 
 fuzz: ## Fuzz each target for FUZZTIME.
-	for package in ./pkg/piexec ./internal/markup ./internal/redact; do \
+	for package in ./pkg/piexec ./internal/text/markup ./internal/text/redact; do \
 		for target in $$(go test $$package -list '^Fuzz' | grep '^Fuzz'); do \
 			go test $$package -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit; \
 		done; \

@@ -17,8 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/kube"
-	"github.com/piloop/piloop/internal/plan"
+	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 var settingsKey = client.ObjectKey{Name: v1alpha1.SettingsName}
@@ -194,3 +195,8 @@ func sessionOfTurn(_ context.Context, turn client.Object) []reconcile.Request {
 }
 
 func deleting(object client.Object) bool { return object.GetDeletionTimestamp() != nil }
+
+func asProblem(err error) *engine.Error {
+	p, _ := errors.AsType[*engine.Error](err)
+	return p
+}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/clip"
-	"github.com/piloop/piloop/internal/plan"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/previous"
+	"github.com/piloop/piloop/internal/text/previous"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

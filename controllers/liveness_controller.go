@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/heartbeat"
+	"github.com/piloop/piloop/internal/server/heartbeat"
 )
 
 // livenessReconciler notices that a node has gone silent, and speaks for it until it returns. Its

@@ -8,10 +8,10 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/clip"
-	"github.com/piloop/piloop/internal/confine"
-	"github.com/piloop/piloop/internal/kube"
-	"github.com/piloop/piloop/internal/plan"
+	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

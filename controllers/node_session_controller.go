@@ -19,9 +19,9 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/plan"
-	"github.com/piloop/piloop/internal/runner"
-	"github.com/piloop/piloop/internal/workspace"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/node/runner"
+	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -209,7 +209,7 @@ func (r *nodeSessionReconciler) foresee(ctx context.Context, session *v1alpha1.S
 	inputs, failure := r.planInputs(ctx, r, r.node, session)
 	planned, problem := plan.Turn(inputs)
 	agent, err := find[v1alpha1.NodeAgent](ctx, r, client.ObjectKey{Name: r.node.Name})
-	problem = cmp.Or(problem, problemIn(engineCheck(agent, session.Status.Engine)), r.node.Runner.Workspaces.Refusal(planned.Sandbox))
+	problem = cmp.Or(problem, problemIn(engineCheck(agent, session.Status.Engine)), asProblem(r.node.Runner.Workspaces.CheckSandbox(planned.Sandbox)))
 	if !state.Running { // A running Turn's last request may be past the budget and still end well.
 		problem = cmp.Or(problem, planned.Budget.Reached(state.Totals))
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/plan"
-	"github.com/piloop/piloop/internal/runner"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/node/runner"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -112,7 +112,7 @@ func (r *nodeTurnReconciler) plan(ctx context.Context, session *v1alpha1.Session
 	if r.node.Provisional && r.node.lacksSomething(ctx, inputs) {
 		problem = errProvisional
 	}
-	if problem = cmp.Or(problem, r.node.Runner.Workspaces.Refusal(planned.Sandbox)); problem != nil || failure() != nil {
+	if problem = cmp.Or(problem, asProblem(r.node.Runner.Workspaces.CheckSandbox(planned.Sandbox))); problem != nil || failure() != nil {
 		return planned, problem, failure()
 	}
 	problem, err := r.furnish(ctx, r.node, session)

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/runner"
+	"github.com/piloop/piloop/internal/node/runner"
 )
 
 // setup wakes only the Turns that a change can move: the first of a Session, and the one that

@@ -11,8 +11,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/plan"
-	"github.com/piloop/piloop/internal/runner"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/node/runner"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -55,7 +55,7 @@ func (a api) orderContents(ctx context.Context, n Node, session *v1alpha1.Sessio
 		}
 	}
 	order.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, order.Contents, order.Sandbox.Env, order.Sandbox.Granted, order.Sandbox.HostRoots)))
-	return cmp.Or(problem, n.Runner.Workspaces.Refusal(order.Sandbox)), failure()
+	return cmp.Or(problem, asProblem(n.Runner.Workspaces.CheckSandbox(order.Sandbox))), failure()
 }
 
 func (a api) orderFork(ctx context.Context, n Node, session *v1alpha1.Session, order *runner.Order) (problem *engine.Error, err error) {

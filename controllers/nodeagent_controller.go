@@ -17,7 +17,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/plan"
+	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -76,7 +76,7 @@ func (r *nodeAgentReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	if status.Models, status.CheckedSettings, err = r.checkModels(ctx, settings); err != nil {
 		return ctrl.Result{}, err
 	}
-	problem := r.node.Runner.Workspaces.Refusal(plan.Sandbox(settings))
+	problem := asProblem(r.node.Runner.Workspaces.CheckSandbox(plan.Sandbox(settings)))
 	if r.node.Runner.Draining().Err() != nil {
 		problem = errDraining
 	}

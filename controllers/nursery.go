@@ -14,7 +14,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/runner"
+	"github.com/piloop/piloop/internal/node/runner"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/plan"
+	"github.com/piloop/piloop/internal/node/plan"
 )
 
 // sessionReconciler gives a new Session its engine and its node, and deletes the Turns of a deleted

@@ -19,9 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/heartbeat"
 	"github.com/piloop/piloop/internal/models"
-	"github.com/piloop/piloop/internal/runner"
+	"github.com/piloop/piloop/internal/node/runner"
+	"github.com/piloop/piloop/internal/server/heartbeat"
 )
 
 const controllerName = "piloop-controller"

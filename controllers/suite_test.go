@@ -23,9 +23,9 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/controllers"
-	"github.com/piloop/piloop/internal/datadir"
-	"github.com/piloop/piloop/internal/kube"
+	"github.com/piloop/piloop/internal/client/kube"
 	"github.com/piloop/piloop/internal/server"
+	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/metrics"
+	"github.com/piloop/piloop/internal/server/metrics"
 )
 
 // story lists the conditions whose changes become Events, with the reason that is no news at first.

@@ -6,8 +6,8 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/piloop/piloop/internal/aggregation"
-	"github.com/piloop/piloop/internal/identity"
+	"github.com/piloop/piloop/internal/apiserver/aggregation"
+	"github.com/piloop/piloop/internal/apiserver/identity"
 )
 
 var _ = It("a replica of the controller stays trusted while others come and go, and their certificates do not pile up", func() {

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/piloop/piloop/internal/cli"
+	"github.com/piloop/piloop/internal/ui/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/llm"
-	"github.com/piloop/piloop/internal/clip"
+	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )

@@ -14,7 +14,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/tools"
-	"github.com/piloop/piloop/internal/proctree"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/internal/version"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -111,7 +111,7 @@ func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func(
 			return engine.Errorf(reason.ResumeRefused, "That Turn did not run in the source. Create the Session with another spec.forkFrom.turnName, or with none.")
 		}
 	}
-	inherited, recallErr := e.log.Recall(ctx, fork.Source)
+	inherited, recallErr := e.log.History(ctx, fork.Source)
 	if err := errors.Join(err, recallErr); err != nil {
 		return err
 	}
@@ -127,3 +127,6 @@ func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func(
 
 // Delete has nothing to do: the history goes with the events.
 func (*Engine) Delete(string) error { return nil }
+
+// Capabilities are the builtin engine's.
+var Capabilities = engine.Capabilities{Title: "The builtin engine", Steering: true, ToolPolicies: true}

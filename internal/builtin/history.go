@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/piloop/piloop/internal/builtin/llm"
-	"github.com/piloop/piloop/internal/clip"
+	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -31,7 +31,7 @@ type history struct {
 	node engine.Node
 	last int64
 	// unsaved go with the next events.
-	unsaved []events.Memory
+	unsaved []events.HistoryEntry
 
 	summary string
 	// first is the setup at the top of the context, and present that after all changes.
@@ -46,7 +46,7 @@ type step struct {
 }
 
 func recall(ctx context.Context, node engine.Node) (*history, error) {
-	stored, err := node.Recall(ctx)
+	stored, err := node.History(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func (h *history) append(e entry) {
 	e.position = h.last + 1
 	h.apply(e)
 	body, _ := json.Marshal(e) // It is plain data.
-	h.unsaved = append(h.unsaved, events.Memory{Position: e.position, Keeps: e.keeps, Body: body})
+	h.unsaved = append(h.unsaved, events.HistoryEntry{Position: e.position, Keeps: e.keeps, Body: body})
 }
 
 func (h *history) add(message llm.Message) { h.append(entry{Message: &message}) }
@@ -135,7 +135,7 @@ func (h *history) commit(batch ...events.Event) error {
 	if len(batch)+len(h.unsaved) == 0 {
 		return nil
 	}
-	err := h.node.Remember(h.unsaved, batch...)
+	err := h.node.AppendHistory(h.unsaved, batch...)
 	if err == nil {
 		h.unsaved = nil
 	}

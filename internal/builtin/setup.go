@@ -11,7 +11,7 @@ import (
 
 	"github.com/piloop/piloop/internal/builtin/llm"
 	"github.com/piloop/piloop/internal/builtin/tools"
-	"github.com/piloop/piloop/internal/skills"
+	"github.com/piloop/piloop/internal/node/skills"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/piloop/piloop/internal/local"
-	"github.com/piloop/piloop/internal/runner"
+	"github.com/piloop/piloop/internal/client/local"
+	"github.com/piloop/piloop/internal/node/runner"
 )
 
 // control decides when the server stops: on request, or when it has long been idle.

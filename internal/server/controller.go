@@ -14,10 +14,10 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/controllers"
-	"github.com/piloop/piloop/internal/aggregation"
-	"github.com/piloop/piloop/internal/identity"
-	"github.com/piloop/piloop/internal/kube"
-	"github.com/piloop/piloop/internal/subresources"
+	"github.com/piloop/piloop/internal/apiserver/aggregation"
+	"github.com/piloop/piloop/internal/apiserver/identity"
+	"github.com/piloop/piloop/internal/apiserver/subresources"
+	"github.com/piloop/piloop/internal/client/kube"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/piloop/piloop/controllers"
-	"github.com/piloop/piloop/internal/kube"
-	"github.com/piloop/piloop/internal/metrics"
+	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/server/metrics"
 )
 
 // NewManager returns a manager for either half of the reconcilers, or both.

@@ -21,12 +21,12 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/controllers"
-	"github.com/piloop/piloop/internal/aggregation"
-	"github.com/piloop/piloop/internal/datadir"
-	"github.com/piloop/piloop/internal/heartbeat"
-	"github.com/piloop/piloop/internal/identity"
-	"github.com/piloop/piloop/internal/kube"
-	"github.com/piloop/piloop/internal/subresources"
+	"github.com/piloop/piloop/internal/apiserver/aggregation"
+	"github.com/piloop/piloop/internal/apiserver/identity"
+	"github.com/piloop/piloop/internal/apiserver/subresources"
+	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/server/heartbeat"
+	"github.com/piloop/piloop/internal/storage/datadir"
 )
 
 const (

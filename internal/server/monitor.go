@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/piloop/piloop/internal/metrics"
+	"github.com/piloop/piloop/internal/server/metrics"
 )
 
 // serve answers on the listener until the returned server is closed.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/controllers"
-	"github.com/piloop/piloop/internal/embedded"
-	"github.com/piloop/piloop/internal/kube"
-	"github.com/piloop/piloop/internal/local"
-	"github.com/piloop/piloop/internal/metrics"
+	"github.com/piloop/piloop/internal/apiserver/embedded"
+	"github.com/piloop/piloop/internal/apiserver/subresources"
+	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/client/local"
 	"github.com/piloop/piloop/internal/models"
-	"github.com/piloop/piloop/internal/subresources"
+	"github.com/piloop/piloop/internal/server/metrics"
 )
 
 // NodeName is not the host's name, which on a laptop changes with the network.

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"github.com/piloop/piloop/internal/markup"
+	"github.com/piloop/piloop/internal/text/markup"
 	"github.com/piloop/piloop/pkg/events"
 )
 

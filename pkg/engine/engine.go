@@ -103,11 +103,11 @@ type Node interface {
 	// It returns nil unless the error is the relay's.
 	Explain(errorText string) *RequestFailure
 
-	// Remember is Sink.Append with entries for the Session's history, in the same commit.
-	Remember(entries []events.Memory, events ...events.Event) error
+	// AppendHistory is Sink.Append with entries for the Session's history, in the same commit.
+	AppendHistory(entries []events.HistoryEntry, events ...events.Event) error
 
-	// Recall returns the history as far as the model needs it.
-	Recall(ctx context.Context) ([]events.Memory, error)
+	// History returns the history as far as the model needs it.
+	History(ctx context.Context) ([]events.HistoryEntry, error)
 
 	// Call runs the NodeTool that the agent.tool_use with this id asks for.
 	Call(ctx context.Context, tool, useID string, input []byte) ToolResult

@@ -4,13 +4,11 @@ import (
 	"fmt"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 )
 
-// Error is a failure that a user will read. Its message names the cause and the next step.
-type Error struct {
-	Reason  string
-	Message string
-}
+// Error is being replaced by problem.Problem.
+type Error = problem.Problem
 
 // Errorf returns an *Error with one of the codes in package reason.
 func Errorf(reason, format string, args ...any) *Error {
@@ -55,8 +53,6 @@ func CutOff(model Model) *Error {
 		"The answer was cut off. Raise maxTokens (%d) or contextWindow (%d) of model %q in Settings, or send another Turn to go on.",
 		model.MaxTokens, model.ContextWindow, model.Name)
 }
-
-func (e *Error) Error() string { return e.Reason + ": " + e.Message }
 
 // CutNotice tells that a conversation was made to fit without a summary.
 const CutNotice = "The conversation did not fit the model's context window, and could not be summarised. " +

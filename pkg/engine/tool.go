@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"github.com/piloop/piloop/internal/clip"
+	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/events"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 )
 
-// Memory is one entry in a conversation of the builtin engine. Entries are added, and never changed.
-type Memory struct {
+// HistoryEntry is one entry in a conversation of the builtin engine. Entries are added, and never changed.
+type HistoryEntry struct {
 	// Position counts a Session's entries from 1. A fork has a note of its origin at 0.
 	Position int64
 	// Keeps is set on a summary, which stands for all entries before that position.
@@ -15,8 +15,8 @@ type Memory struct {
 	Body  []byte
 }
 
-// Remember is Append with entries, in the same commit.
-func (l *Log) Remember(session string, entries []Memory, events ...Event) error {
+// AppendHistory is Append with entries, in the same commit.
+func (l *Log) AppendHistory(session string, entries []HistoryEntry, events ...Event) error {
 	return l.write(session, events, func(tx *transaction, head int64) error {
 		for _, entry := range entries {
 			if _, err := tx.exec("INSERT INTO builtin_history VALUES (?, ?, ?, ?, ?)", session, entry.Position, head, entry.Keeps, string(entry.Body)); err != nil {
@@ -27,8 +27,8 @@ func (l *Log) Remember(session string, entries []Memory, events ...Event) error 
 	})
 }
 
-// Recall returns a Session's entries, but for those that its last summary stands for.
-func (l *Log) Recall(ctx context.Context, session string) ([]Memory, error) {
+// History returns a Session's entries, but for those that its last summary stands for.
+func (l *Log) History(ctx context.Context, session string) ([]HistoryEntry, error) {
 	// The driver starts a goroutine for each row of a query that can be cancelled.
 	rows, err := l.db.QueryContext(context.WithoutCancel(ctx), `
 		SELECT position, keeps, body FROM builtin_history WHERE session = ?1 AND position >= coalesce(
@@ -38,9 +38,9 @@ func (l *Log) Recall(ctx context.Context, session string) ([]Memory, error) {
 		return nil, err
 	}
 	defer rows.Close()
-	var entries []Memory
+	var entries []HistoryEntry
 	for rows.Next() {
-		var entry Memory
+		var entry HistoryEntry
 		if err := rows.Scan(&entry.Position, &entry.Keeps, &entry.Body); err != nil {
 			return nil, err
 		}

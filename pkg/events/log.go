@@ -6,7 +6,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/piloop/piloop/internal/sqlitefile"
+	"github.com/piloop/piloop/internal/storage/sqlitefile"
 )
 
 // migrations lead to the current format of events.db.

@@ -16,7 +16,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/piloop/piloop/internal/sqlitefile"
+	"github.com/piloop/piloop/internal/storage/sqlitefile"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"io"
 
-	"github.com/piloop/piloop/internal/proctree"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

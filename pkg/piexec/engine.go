@@ -26,6 +26,9 @@ type Options struct {
 	Log *events.Log
 }
 
+// Capabilities are Pi's. It reads one prompt, and runs its tools without asking.
+var Capabilities = engine.Capabilities{Title: "Pi", Program: "pi"}
+
 // Engine is the engine.Engine that runs Pi.
 type Engine struct {
 	options Options

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/piloop/piloop/internal/confine"
+	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

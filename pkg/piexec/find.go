@@ -14,8 +14,8 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/confine"
-	"github.com/piloop/piloop/internal/redact"
+	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/proctree"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

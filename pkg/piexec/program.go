@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piloop/piloop/internal/confine"
-	"github.com/piloop/piloop/internal/proctree"
+	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
 )
 
 // program is a Pi that was found on PATH.

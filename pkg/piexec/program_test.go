@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
-	"github.com/piloop/piloop/internal/confine"
+	"github.com/piloop/piloop/internal/sandbox/confine"
 )
 
 var _ = Describe("npm's pi.cmd", func() {

@@ -7,8 +7,8 @@ import (
 	"os"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/proctree"
-	"github.com/piloop/piloop/internal/redact"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )

@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/piloop/piloop/internal/stamp"
+	"github.com/piloop/piloop/internal/storage/stamp"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

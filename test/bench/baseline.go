@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/piloop/piloop/internal/confine"
+	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piloop/piloop/internal/redact"
-	"github.com/piloop/piloop/internal/relay"
+	"github.com/piloop/piloop/internal/node/relay"
+	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/test/scripted"
 )

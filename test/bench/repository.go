@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/workspace"
+	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/piloop/piloop/internal/sessionclient"
+	"github.com/piloop/piloop/internal/client/sessionclient"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/subagent"
+	"github.com/piloop/piloop/internal/node/subagent"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )

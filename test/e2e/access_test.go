@@ -13,8 +13,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/aggregation"
-	"github.com/piloop/piloop/internal/identity"
+	"github.com/piloop/piloop/internal/apiserver/aggregation"
+	"github.com/piloop/piloop/internal/apiserver/identity"
 	"github.com/piloop/piloop/test/gitserver"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"

@@ -22,8 +22,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/sessionclient"
-	"github.com/piloop/piloop/internal/sqlitefile"
+	"github.com/piloop/piloop/internal/client/sessionclient"
+	"github.com/piloop/piloop/internal/storage/sqlitefile"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/pieces"

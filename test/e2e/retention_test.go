@@ -13,7 +13,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/disk"
+	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"

@@ -16,8 +16,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/proctable"
-	"github.com/piloop/piloop/internal/proctree"
+	"github.com/piloop/piloop/internal/sandbox/proctable"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"

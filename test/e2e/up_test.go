@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/sqlitefile"
+	"github.com/piloop/piloop/internal/storage/sqlitefile"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/scripted"
 )

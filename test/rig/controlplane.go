@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/piloop/piloop/internal/identity"
+	"github.com/piloop/piloop/internal/apiserver/identity"
 )
 
 const probeInterval = 50 * time.Millisecond

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/piloop/piloop/internal/kube"
-	"github.com/piloop/piloop/internal/sessionclient"
+	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/client/sessionclient"
 )
 
 // Host is a machine as a user of piloop has it: a binary, an environment and a home.

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/piloop/piloop/internal/confine"
+	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

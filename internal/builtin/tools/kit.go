@@ -3,7 +3,7 @@ package tools
 import (
 	"slices"
 
-	"github.com/piloop/piloop/internal/proctree"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

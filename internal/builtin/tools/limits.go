@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/piloop/piloop/internal/clip"
+	"github.com/piloop/piloop/internal/text/clip"
 )
 
 // A result has at most this much, so that one call cannot fill the context.

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/piloop/piloop/internal/clip"
-	"github.com/piloop/piloop/internal/images"
+	"github.com/piloop/piloop/internal/node/images"
+	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

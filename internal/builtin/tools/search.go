@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/piloop/piloop/internal/clip"
+	"github.com/piloop/piloop/internal/text/clip"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/piloop/piloop/internal/confine"
-	"github.com/piloop/piloop/internal/proctree"
-	"github.com/piloop/piloop/internal/shellhost"
+	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox/shellhost"
 	"github.com/piloop/piloop/pkg/engine"
 )
 

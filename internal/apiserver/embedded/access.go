@@ -1,0 +1,111 @@
+package embedded
+
+import (
+	"crypto/rand"
+	"crypto/tls"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/moby/sys/atomicwriter"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+
+	"github.com/piloop/piloop/internal/storage/datadir"
+)
+
+const (
+	contextName = "piloop"
+	loopback    = "127.0.0.1"
+
+	certificateLifetime = 10 * 365 * 24 * time.Hour
+	// A certificate with less time left is replaced at start-up.
+	certificateMargin = 365 * 24 * time.Hour
+)
+
+// access is how a client reaches the server and proves itself. All of it outlives a restart where
+// it can, so that a running kubectl or dashboard carries on.
+type access struct {
+	listener net.Listener
+	token    string
+	// pem holds the certificate chain and then its key.
+	pem []byte
+}
+
+func openAccess(dir datadir.Dir) (*access, error) {
+	pem, err := loadCertificate(dir.Certificate())
+	if err != nil {
+		return nil, err
+	}
+	port, token := remembered(dir.Kubeconfig())
+	listener, err := net.Listen("tcp", net.JoinHostPort(loopback, port))
+	if err != nil {
+		listener, err = net.Listen("tcp", net.JoinHostPort(loopback, "0")) // Something has taken the old port.
+	}
+	return &access{listener, token, pem}, err
+}
+
+// remembered returns the port and the token of the last start, or new ones.
+func remembered(kubeconfig string) (port, token string) {
+	config, err := clientcmd.LoadFromFile(kubeconfig)
+	if err == nil && config.Clusters[contextName] != nil && config.AuthInfos[contextName] != nil {
+		server, err := url.Parse(config.Clusters[contextName].Server)
+		if token := config.AuthInfos[contextName].Token; err == nil && token != "" {
+			return server.Port(), token
+		}
+	}
+	return "0", rand.Text()
+}
+
+func loadCertificate(path string) ([]byte, error) {
+	pem, _ := os.ReadFile(path) // Whatever is wrong with it, a new one is the cure.
+	if pair, err := tls.X509KeyPair(pem, pem); err == nil && time.Until(pair.Leaf.NotAfter) > certificateMargin {
+		return pem, nil
+	}
+	chain, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{Host: loopback, MaxAge: certificateLifetime})
+	if err != nil {
+		return nil, err
+	}
+	pem = slices.Concat(chain, key)
+	return pem, atomicwriter.WriteFile(path, pem, 0o600)
+}
+
+func (a *access) url() string { return "https://" + a.listener.Addr().String() }
+
+func (a *access) authority() ([]byte, error) {
+	chain, err := cert.ParseCertsPEM(a.pem)
+	if err != nil {
+		return nil, err
+	}
+	return cert.EncodeCertificates(chain[len(chain)-1])
+}
+
+// inProcessConfig has a token of its own, which is never written down.
+func (a *access) inProcessConfig() (*rest.Config, error) {
+	authority, err := a.authority()
+	return &rest.Config{
+		Host: a.url(), BearerToken: rand.Text(), TLSClientConfig: rest.TLSClientConfig{CAData: authority},
+		QPS: -1, DisableCompression: true,
+	}, err
+}
+
+func (a *access) writeKubeconfig(path string) error {
+	authority, err := a.authority()
+	if err != nil {
+		return err
+	}
+	content, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: a.url(), CertificateAuthorityData: authority}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {Token: a.token}},
+		Contexts:       map[string]*clientcmdapi.Context{contextName: {Cluster: contextName, AuthInfo: contextName}},
+		CurrentContext: contextName,
+	})
+	if err != nil {
+		return err
+	}
+	return atomicwriter.WriteFile(path, content, 0o600) // Clients read it at any time.
+}

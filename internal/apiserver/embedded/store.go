@@ -1,0 +1,113 @@
+package embedded
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/k3s-io/kine/pkg/drivers"
+	"github.com/k3s-io/kine/pkg/drivers/generic"
+	"github.com/k3s-io/kine/pkg/drivers/sqlite"
+	kine "github.com/k3s-io/kine/pkg/server"
+	"github.com/sirupsen/logrus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/test/bufconn"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apiserver/pkg/features"
+	"k8s.io/apiserver/pkg/server/egressselector"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/util/feature"
+
+	"github.com/piloop/piloop/internal/storage/sqlitefile"
+)
+
+// stateMigrations count the formats of state.db, whose table kine makes. Add one, if only a
+// comment, with each release that adds a field to a kind: an older piloop would install its own
+// CRDs, and drop that field from every object that it wrote.
+var stateMigrations = []string{
+	"-- The kinds of v1alpha1.\n",
+	"-- The facts of models, a Session's thinking, policies of MCP tools, and estimated usage.\n",
+}
+
+// etcdVersion is what kine claims to be. The API server picks its watch features by it.
+const etcdVersion = "3.6.11"
+
+// store speaks etcd's protocol on top of SQLite. It listens in memory only, because that protocol
+// has no authentication and the agent's tools run as the same user.
+type store struct {
+	listener *bufconn.Listener
+	// db is for reading past that protocol.
+	db   *sql.DB
+	stop func()
+}
+
+func startStore(ctx context.Context, path string) (*store, error) {
+	// kine's streamed lists race on the revision that they report, and snapshots keep old versions in memory.
+	if err := feature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{
+		string(features.EtcdRangeStream): false, string(features.ListFromCacheSnapshot): false,
+	}); err != nil {
+		return nil, err
+	}
+	db, err := sqlitefile.Open(ctx, path, stateMigrations)
+	if err != nil {
+		return nil, err
+	}
+	logrus.SetLevel(logrus.FatalLevel) // kine's errors reach the API server, which reports those that matter.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var background sync.WaitGroup
+	// Embedded like this, kine has no defaults. The API server drives compaction.
+	_, backend, err := sqlite.New(ctx, &background, &drivers.Config{
+		DataSourceName: sqlitefile.DSN(path) + "&_kine_disable_startup_vacuum=true",
+		// More connections only contend for SQLite's one write lock.
+		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 2, MaxOpen: 2},
+		CompactTimeout:       5 * time.Second,
+		CompactMinRetain:     1000,
+		CompactBatchSize:     1000,
+		PollBatchSize:        500,
+		PollInterval:         time.Second,
+	})
+	if err == nil {
+		err = backend.Start(ctx)
+	}
+	if err != nil {
+		cancel()
+		return nil, errors.Join(err, db.Close())
+	}
+
+	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}))
+	kine.New(exactRevision{backend, db}, "http", 5*time.Second, etcdVersion).Register(server)
+	listener := bufconn.Listen(64 << 10)
+	background.Go(func() { _ = server.Serve(listener) }) // It returns when stopped.
+	return &store{listener, db, func() {
+		server.Stop()
+		cancel()
+		background.Wait()
+		_ = db.Close() // It has only been read from.
+	}}, nil
+}
+
+// exactRevision reads what kine would take from a counter. After two writes at once that can stay behind
+// until the next, and so long no new watch would get its initial state.
+type exactRevision struct {
+	kine.Backend
+	db *sql.DB
+}
+
+func (e exactRevision) CurrentRevision(ctx context.Context) (revision int64, err error) {
+	if e.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT max(id) FROM kine").Scan(&revision) != nil {
+		return e.Backend.CurrentRevision(ctx) // After one error, kine would never ask again.
+	}
+	return revision, nil
+}
+
+func (s *store) transport() storagebackend.TransportConfig {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) { return s.listener.DialContext(ctx) }
+	return storagebackend.TransportConfig{
+		ServerList:   []string{"http://127.0.0.1:0"}, // Never dialled.
+		EgressLookup: func(egressselector.NetworkContext) (utilnet.DialFunc, error) { return dial, nil },
+	}
+}

@@ -1,0 +1,126 @@
+// Package mcpclient runs the MCP servers of a Turn, and offers their tools to whichever engine runs it.
+package mcpclient
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/text/clip"
+	"github.com/piloop/piloop/pkg/engine"
+)
+
+const (
+	// connectTimeout leaves a server the time to fetch itself, as npx and uvx do.
+	connectTimeout = 2 * time.Minute
+	// farewell is how long a server gets to end in order.
+	farewell = 500 * time.Millisecond
+	// maxResultBytes keeps one call from filling the context, and maxInstructionBytes one server.
+	maxResultBytes      = 50 << 10
+	maxInstructionBytes = 8 << 10
+)
+
+// Options say what to run, and how.
+type Options struct {
+	Servers []engine.MCPServer
+	// Command has the directory, environment, mark and confinement of each server that is a program.
+	Command proctree.Command
+	// Secrets are kept out of what a server has printed.
+	Secrets        []string
+	CleanupTimeout time.Duration
+}
+
+// Client has a connection to each server.
+type Client struct {
+	options   Options
+	processes proctree.Group
+	servers   []*server
+
+	stopConnecting context.CancelFunc
+	// connected is closed when each server has answered, or one has failed.
+	connected chan struct{}
+	failure   error
+}
+
+// Connect starts the servers in the background, so that an engine can start beside them.
+func Connect(options Options) *Client {
+	c := &Client{options: options, connected: make(chan struct{})}
+	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
+	c.stopConnecting = cancel
+	all, ctx := errgroup.WithContext(ctx)
+	for _, declared := range options.Servers {
+		s := &server{MCPServer: declared}
+		c.servers = append(c.servers, s)
+		all.Go(func() error {
+			if err := s.connect(ctx, c); err != nil {
+				return engine.Errorf(reason.InvalidConfiguration, "MCP server %q does not work. Correct it, and send the prompt again: %v%s", s.Name, err, s.lastWords())
+			}
+			return nil
+		})
+	}
+	go func() {
+		defer close(c.connected)
+		c.failure = all.Wait()
+	}()
+	return c
+}
+
+// Tools waits for the servers. It returns their tools, and what the user should know of those that it withholds.
+func (c *Client) Tools(ctx context.Context) (offer engine.NodeTools, notices []string, err error) {
+	select {
+	case <-c.connected:
+	case <-ctx.Done():
+		return offer, nil, context.Cause(ctx)
+	}
+	if c.failure != nil {
+		return offer, nil, c.failure
+	}
+	var instructions []string
+	for _, s := range c.servers {
+		for _, each := range s.tools {
+			offer.Tools = append(offer.Tools, each.NodeTool)
+		}
+		if text := strings.TrimSpace(s.session.InitializeResult().Instructions); text != "" && len(s.tools) > 0 {
+			instructions = append(instructions, fmt.Sprintf("The MCP server %s says of its tools:\n%s", s.Name, clip.Middle(text, maxInstructionBytes)))
+		}
+		notices = append(notices, s.notices...)
+	}
+	offer.Instructions = strings.Join(instructions, "\n\n")
+	return offer, notices, nil
+}
+
+// Call runs one of the tools that Tools has returned. It has no time limit of its own.
+func (c *Client) Call(ctx context.Context, name string, input json.RawMessage) engine.ToolResult {
+	<-c.connected
+	for _, s := range c.servers {
+		if i := slices.IndexFunc(s.tools, func(t tool) bool { return t.Name == name }); i >= 0 {
+			result := s.call(ctx, s.tools[i], input)
+			result.Text = clip.Middle(result.Text, maxResultBytes)
+			return result
+		}
+	}
+	return engine.ToolResult{Text: fmt.Sprintf("there is no tool %q", name), Failed: true}
+}
+
+// Close ends the servers. It reports whether their processes have gone within the CleanupTimeout.
+func (c *Client) Close(ctx context.Context) (gone bool) {
+	c.stopConnecting()
+	<-c.connected
+	ctx, cancel := context.WithTimeout(ctx, farewell)
+	defer cancel()
+	var all sync.WaitGroup
+	for _, s := range c.servers {
+		all.Go(func() { s.disconnect(ctx) })
+	}
+	all.Wait()
+	c.processes.End(c.options.CleanupTimeout)
+	return c.processes.Gone()
+}

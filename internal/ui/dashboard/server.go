@@ -1,0 +1,124 @@
+// Package dashboard serves a live web view of Sessions and Turns, with one user's credentials.
+package dashboard
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"html/template"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/pkg/browser"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/client/sessionclient"
+)
+
+// Options configure a Dashboard.
+type Options struct {
+	Config *rest.Config
+	// Server names the API server to the user, and ServerFlags to a command that the user is to type.
+	Server, ServerFlags string
+	// Namespace is the one to show, unless AllNamespaces is set and the user may see those.
+	Namespace     string
+	AllNamespaces bool
+	Port          uint16
+}
+
+// Dashboard is a running one.
+type Dashboard struct {
+	// URL has the token.
+	URL string
+
+	// base is the path that all others lie below. It holds the token, since a cookie would go to every
+	// port of the machine, also to a server that an agent has started.
+	base        string
+	server      string
+	serverFlags string
+	api         client.WithWatch
+	logs        *sessionclient.Client
+	mirror      *mirror
+	http        *http.Server
+	doorway     *os.File
+	templates   *template.Template
+}
+
+// Start returns once the resources have been read.
+func Start(ctx context.Context, opts Options) (*Dashboard, error) {
+	d := &Dashboard{base: "/" + rand.Text(), server: opts.Server, serverFlags: opts.ServerFlags}
+	d.templates = d.parseTemplates()
+	var apiErr, logsErr error
+	d.api, apiErr = kube.NewClient(opts.Config)
+	d.logs, logsErr = sessionclient.New(opts.Config)
+	if err := errors.Join(apiErr, logsErr); err != nil {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", opts.Port))
+	if err != nil {
+		return nil, err
+	}
+	if d.mirror, err = startMirror(ctx, d.api, opts); err == nil {
+		d.doorway, err = os.CreateTemp("", "piloop-dashboard-*.html")
+	}
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	d.URL = "http://" + listener.Addr().String() + d.base + "/"
+	d.http = &http.Server{Handler: d.guard(d.routes()), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	go func() { _ = d.http.Serve(listener) }() // It returns when closed.
+	return d, nil
+}
+
+func (d *Dashboard) routes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /static/", http.FileServerFS(files))
+	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"GET /{$}":                                 d.overview,
+		"GET /live":                                d.liveOverview,
+		"GET /sessions/{namespace}/{name}":         d.session,
+		"GET /sessions/{namespace}/{name}/live":    d.liveSession,
+		"GET /sessions/{namespace}/{name}/earlier": d.earlier,
+		"POST /sessions/{namespace}/{name}/send":   d.send,
+		"POST /sessions/{namespace}/{name}/stop":   d.stop,
+		"POST /sessions/{namespace}/{name}/fork":   d.fork,
+		"POST /turns/{namespace}/{name}/cancel":    d.cancel,
+		"POST /turns/{namespace}/{name}/decide":    d.decide,
+	} {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := handle(w, r); err != nil {
+				d.fail(w, r, err)
+			}
+		})
+	}
+	return http.StripPrefix(d.base, mux)
+}
+
+func keyOf(r *http.Request) client.ObjectKey {
+	return client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
+}
+
+func uidOf(r *http.Request) types.UID { return types.UID(r.URL.Query().Get("uid")) }
+
+// Open shows the dashboard in the user's browser. It goes through a private file, since any process,
+// an agent's too, can read the arguments of another.
+func (d *Dashboard) Open() error {
+	if _, err := fmt.Fprintf(d.doorway, `<!doctype html><meta http-equiv="refresh" content="0;url=%s">`, d.URL); err != nil {
+		return err
+	}
+	browser.Stdout, browser.Stderr = nil, nil
+	return browser.OpenFile(d.doorway.Name())
+}
+
+// Close ends all requests.
+func (d *Dashboard) Close() error {
+	return errors.Join(d.http.Close(), d.doorway.Close(), os.Remove(d.doorway.Name()))
+}
