@@ -127,7 +127,7 @@ func (a api) planInputs(ctx context.Context, reader client.Reader, node Node, se
 	}
 	in.Settings, settingsErr = find[v1alpha1.Settings](ctx, reader, settingsKey)
 	sources, sourcesErr := kube.Sources(ctx, a.live, node.Getenv)
-	sources.Told = node.Endpoints.Known
+	sources.Told = node.Endpoints.Cached
 	in.Session, in.Sources = session, sources
 	for _, name := range in.SubagentNames() {
 		subagent, err := find[v1alpha1.Agent](ctx, reader, client.ObjectKey{Namespace: session.Namespace, Name: string(name)})

@@ -30,7 +30,7 @@ func (r *nodeAgentReconciler) checkModels(ctx context.Context, settings *v1alpha
 		return nil, "", nil
 	}
 	sources, failure := kube.Sources(ctx, r.live, r.node.Getenv)
-	sources.Told = r.node.Endpoints.Known
+	sources.Told = r.node.Endpoints.Cached
 	for _, declared := range settings.Spec.Models {
 		model, problem := plan.ResolveModel(declared, sources)
 		checks = append(checks, v1alpha1.ModelCheck{Check: newCheck(declared.Name, "", problem), Values: model.Values()})

@@ -164,7 +164,7 @@ func (n Node) changes(concerned func(context.Context, runner.Change) []reconcile
 // answers wakes a reconciler when the endpoint of a model has answered.
 func (n Node) answers(concerned func(context.Context) []reconcile.Request) source.Source {
 	return source.Func(func(ctx context.Context, queue queue) error {
-		n.Endpoints.OnAnswer(func() {
+		n.Endpoints.OnUpdate(func() {
 			for _, request := range concerned(ctx) {
 				queue.Add(request)
 			}

@@ -21,8 +21,8 @@ const (
 	maxListBytes = 16 << 20
 )
 
-// Told is what an endpoint says of a model. Its zero value says nothing.
-type Told struct {
+// EndpointInfo is what an endpoint says of a model. Its zero value says nothing.
+type EndpointInfo struct {
 	ContextWindow int64
 	// RunsModel says that the server runs the weights itself, as llama.cpp, vLLM and Ollama do.
 	RunsModel bool
@@ -38,24 +38,24 @@ var (
 )
 
 // ask finds out what the endpoint tells. With load, it has Ollama load the model, whose window is not known before.
-func ask(ctx context.Context, model engine.Model, load bool) Told {
+func ask(ctx context.Context, model engine.Model, load bool) EndpointInfo {
 	list, err := fetch(ctx, model, askTimeout, "/models", "")
 	if err != nil {
-		return Told{unsettled: !errors.Is(err, context.DeadlineExceeded)} // Each Turn would wait for a server that hangs.
+		return EndpointInfo{unsettled: !errors.Is(err, context.DeadlineExceeded)} // Each Turn would wait for a server that hangs.
 	}
 	listed := findListed(list, model.ID)
 	for _, field := range ownWindowFields {
 		if window := listed.Get(field).Int(); window > 0 {
-			return Told{ContextWindow: window, RunsModel: true}
+			return EndpointInfo{ContextWindow: window, RunsModel: true}
 		}
 	}
 	for _, field := range listedWindowFields {
 		if window := listed.Get(field).Int(); window > 0 {
-			return Told{ContextWindow: window}
+			return EndpointInfo{ContextWindow: window}
 		}
 	}
 	if !listed.Exists() {
-		return Told{}
+		return EndpointInfo{}
 	}
 	return askOllama(ctx, model, load)
 }
@@ -82,15 +82,15 @@ func isNamed(listed gjson.Result, id string) bool {
 	return name.Str == id || name.Str == id+":latest" || name.Str == "models/"+id
 }
 
-func askOllama(ctx context.Context, model engine.Model, load bool) Told {
+func askOllama(ctx context.Context, model engine.Model, load bool) EndpointInfo {
 	model.API, model.BaseURL = engine.OpenAICompletions, strings.TrimSuffix(strings.TrimRight(model.BaseURL, "/"), "/v1")
 	loaded, _ := fetch(ctx, model, askTimeout, "/api/ps", "") // Any other server has no such path.
 	if !loaded.Get("models").IsArray() {
-		return Told{}
+		return EndpointInfo{}
 	}
 	running := findListed(loaded, model.ID)
 	if running.Exists() || !load {
-		return Told{ContextWindow: running.Get("context_length").Int(), RunsModel: true, unsettled: !running.Exists()}
+		return EndpointInfo{ContextWindow: running.Get("context_length").Int(), RunsModel: true, unsettled: !running.Exists()}
 	}
 	noPrompt, _ := json.Marshal(map[string]string{"model": model.ID})        // Strings always encode.
 	_, _ = fetch(ctx, model, loadTimeout, "/api/generate", string(noPrompt)) // The Turn's own request tells of a failure.

@@ -29,7 +29,7 @@ type Endpoints struct {
 type address struct{ api, baseURL, key, id string }
 
 type inquiry struct {
-	told Told
+	told EndpointInfo
 	// answered is zero until the first answer. forTurn says whether a Turn had asked for the last.
 	answered time.Time
 	forTurn  bool
@@ -41,15 +41,15 @@ func NewEndpoints() *Endpoints {
 	return &Endpoints{clock: clock.RealClock{}, inquiries: map[address]*inquiry{}}
 }
 
-// OnAnswer adds a listener, which is called when an endpoint has told something new, or a Turn may be waiting.
-func (e *Endpoints) OnAnswer(listener func()) {
+// OnUpdate adds a listener, which is called when an endpoint has told something new, or a Turn may be waiting.
+func (e *Endpoints) OnUpdate(listener func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.listeners = append(e.listeners, listener)
 }
 
-// Known returns what has been told so far, which is always good enough to show.
-func (e *Endpoints) Known(model engine.Model) (_ Told, goodEnough bool) {
+// Cached returns what has been told so far, which is always good enough to show.
+func (e *Endpoints) Cached(model engine.Model) (_ EndpointInfo, goodEnough bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	i := e.inquiryOf(model)
@@ -60,7 +60,7 @@ func (e *Endpoints) Known(model engine.Model) (_ Told, goodEnough bool) {
 }
 
 // ForTurn returns what has been told, and whether that is good enough to start a Turn with. If not, an answer will come.
-func (e *Endpoints) ForTurn(model engine.Model) (_ Told, goodEnough bool) {
+func (e *Endpoints) ForTurn(model engine.Model) (_ EndpointInfo, goodEnough bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	i := e.inquiryOf(model)

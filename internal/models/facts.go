@@ -42,14 +42,14 @@ type Facts struct {
 	address string
 }
 
-// Listed reports whether the catalogue has this very model at this provider, so that nobody need be asked.
-func Listed(model engine.Model) bool {
+// InCatalogue reports whether the catalogue has this very model at this provider, so that nobody need be asked.
+func InCatalogue(model engine.Model) bool {
 	return providerBehind(model.BaseURL, model.ID).model(model.ID) != nil
 }
 
 // FactsOf completes a model from the defaults, the catalogue, what its endpoint has told and its entry in
 // Settings. located is what Locate has made of that entry, and model has its placeholders resolved.
-func FactsOf(model engine.Model, declared, located v1alpha1.Model, told Told) (Facts, error) {
+func FactsOf(model engine.Model, declared, located v1alpha1.Model, told EndpointInfo) (Facts, error) {
 	model.Host, model.ContextWindow, model.MaxTokens, model.Compat = hostOf(model.BaseURL), defaultContextWindow, defaultMaxTokens, engine.Compat{}
 	f := Facts{Model: model, sources: sourcesOfEndpoint(declared, located), address: located.BaseURL}
 	if told.RunsModel { // What the catalogue says of others who serve the same weights does not hold for such a server.

@@ -18,7 +18,7 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-func tryFacts(declared v1alpha1.Model, told Told) (Facts, error) {
+func tryFacts(declared v1alpha1.Model, told EndpointInfo) (Facts, error) {
 	located, err := Locate(declared, exported())
 	if err != nil {
 		return Facts{}, err
@@ -26,7 +26,7 @@ func tryFacts(declared v1alpha1.Model, told Told) (Facts, error) {
 	return FactsOf(engine.Model{ID: located.ID, API: located.API, BaseURL: located.BaseURL}, declared, located, told)
 }
 
-func factsOf(declared v1alpha1.Model, told Told) Facts {
+func factsOf(declared v1alpha1.Model, told EndpointInfo) Facts {
 	GinkgoHelper()
 	facts, err := tryFacts(declared, told)
 	Expect(err).NotTo(HaveOccurred())
@@ -48,13 +48,13 @@ func compat(document string) *runtime.RawExtension {
 var _ = Describe("the facts of a model", func() {
 	const gateway = "https://gateway.test/v1"
 
-	DescribeTable("come from the right source", func(declared v1alpha1.Model, told Told, want map[string]string) {
+	DescribeTable("come from the right source", func(declared v1alpha1.Model, told EndpointInfo, want map[string]string) {
 		values := shown(factsOf(declared, told))
 		for name, value := range want {
 			Expect(values[name]).To(Equal(value), name)
 		}
 	},
-		Entry("the default Claude, by its id alone", v1alpha1.Model{Name: "claude-sonnet-5-5"}, Told{}, map[string]string{
+		Entry("the default Claude, by its id alone", v1alpha1.Model{Name: "claude-sonnet-5-5"}, EndpointInfo{}, map[string]string{
 			"baseURL": "https://api.anthropic.com from catalogue", "api": "anthropic-messages from catalogue",
 			"contextWindow": "1000000 from catalogue", "maxTokens": "128000 from catalogue", "input": "text, image from catalogue",
 			"thinkingLevels": "low, medium, high, xhigh, max from catalogue", "compat.supportsMidConvoEffort": "true from catalogue",
@@ -63,30 +63,30 @@ var _ = Describe("the facts of a model", func() {
 		Entry("each override", v1alpha1.Model{
 			Name: "claude-sonnet-5-5", ContextWindow: 64000, Input: []v1alpha1.InputKind{"text"}, ThinkingLevels: []v1alpha1.ThinkingLevel{"off", "max"},
 			Cost: &v1alpha1.Prices{Input: "1", Output: "3"}, Compat: compat(`{"supportsMidConvoEffort":false}`),
-		}, Told{}, map[string]string{
+		}, EndpointInfo{}, map[string]string{
 			"contextWindow": "64000 from settings", "maxTokens": "64000 from catalogue", "input": "text from settings", "thinkingLevels": "off, max from settings",
 			"cost": "input $1, output $3, cacheRead $1, cacheWrite $1 from settings", "compat.supportsMidConvoEffort": "false from settings",
 		}),
-		Entry("reasoning turned off", v1alpha1.Model{Name: "gpt-6.2-sol", Reasoning: new(false)}, Told{}, map[string]string{"reasoning": "false from settings", "thinkingLevels": ""}),
-		Entry("by host, where two providers have the id", v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: "https://api.groq.com/openai/v1"}, Told{},
+		Entry("reasoning turned off", v1alpha1.Model{Name: "gpt-6.2-sol", Reasoning: new(false)}, EndpointInfo{}, map[string]string{"reasoning": "false from settings", "thinkingLevels": ""}),
+		Entry("by host, where two providers have the id", v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: "https://api.groq.com/openai/v1"}, EndpointInfo{},
 			map[string]string{"compat.thinkingFormat": "", "compat.supportsStrictMode": "false from catalogue"}),
-		Entry("a new model of a known provider", v1alpha1.Model{Name: "deepseek/deepseek-v9"}, Told{},
+		Entry("a new model of a known provider", v1alpha1.Model{Name: "deepseek/deepseek-v9"}, EndpointInfo{},
 			map[string]string{"compat.thinkingFormat": "deepseek from catalogue", "cost": "unknown from default"}),
-		Entry("behind a gateway", v1alpha1.Model{Name: "gpt-6.2-sol", API: engine.OpenAIResponses, BaseURL: gateway}, Told{},
+		Entry("behind a gateway", v1alpha1.Model{Name: "gpt-6.2-sol", API: engine.OpenAIResponses, BaseURL: gateway}, EndpointInfo{},
 			map[string]string{"contextWindow": "272000 from catalogue", "compat.supportsAdditionalTools": "true from catalogue"}),
-		Entry("under Bedrock's id", v1alpha1.Model{Name: "us.anthropic.claude-haiku-4-5-20251001-v1:0", API: engine.AnthropicMessages, BaseURL: gateway}, Told{},
+		Entry("under Bedrock's id", v1alpha1.Model{Name: "us.anthropic.claude-haiku-4-5-20251001-v1:0", API: engine.AnthropicMessages, BaseURL: gateway}, EndpointInfo{},
 			map[string]string{"contextWindow": "200000 from catalogue"}),
-		Entry("behind a gateway with another API and a smaller window", v1alpha1.Model{Name: "anthropic/claude-sonnet-5-5", BaseURL: gateway}, Told{ContextWindow: 200000},
+		Entry("behind a gateway with another API and a smaller window", v1alpha1.Model{Name: "anthropic/claude-sonnet-5-5", BaseURL: gateway}, EndpointInfo{ContextWindow: 200000},
 			map[string]string{"contextWindow": "200000 from endpoint", "compat.supportsMidConvoEffort": "", "compat.cacheControlFormat": "anthropic from default"}),
-		Entry("at the user's own server, whoever else has its weights", v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: gateway}, Told{ContextWindow: 16384, RunsModel: true},
+		Entry("at the user's own server, whoever else has its weights", v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: gateway}, EndpointInfo{ContextWindow: 16384, RunsModel: true},
 			map[string]string{"contextWindow": "16384 from endpoint", "cost": "unknown from default", "compat.thinkingFormat": ""}),
-		Entry("an unknown one", v1alpha1.Model{Name: "m1", BaseURL: gateway}, Told{}, map[string]string{
+		Entry("an unknown one", v1alpha1.Model{Name: "m1", BaseURL: gateway}, EndpointInfo{}, map[string]string{
 			"contextWindow": "128000 from default", "compat.supportsStore": "false from default", "compat.maxTokensField": "max_tokens from default",
 		}),
 	)
 
 	DescribeTable("are refused with the cause", func(declared v1alpha1.Model, words string) {
-		Expect(tryFacts(declared, Told{})).Error().To(MatchError(ContainSubstring(words)))
+		Expect(tryFacts(declared, EndpointInfo{})).Error().To(MatchError(ContainSubstring(words)))
 	},
 		Entry(nil, v1alpha1.Model{Name: "m1"}, "Give it a baseURL"),
 		Entry(nil, v1alpha1.Model{Name: "gpt-6.2-sol", Compat: compat(`{"supportStore":false}`)}, `no field "supportStore"`),
@@ -95,7 +95,7 @@ var _ = Describe("the facts of a model", func() {
 	)
 
 	It("have higher prices for a long request, where the provider does", func() {
-		prices := factsOf(v1alpha1.Model{Name: "gpt-6.2-sol"}, Told{}).Prices
+		prices := factsOf(v1alpha1.Model{Name: "gpt-6.2-sol"}, EndpointInfo{}).Prices
 		Expect(prices.Of(events.Usage{InputTokens: 100_000, OutputTokens: 100_000})).To(BeNumerically("~", 1.2, 1e-9))
 		Expect(prices.Of(events.Usage{InputTokens: 100_000, CacheReadTokens: 200_000})).To(BeNumerically("~", 0.44, 1e-9))
 	})
@@ -135,7 +135,7 @@ func ollama(window *atomic.Int64) engine.Model {
 }
 
 var _ = Describe("an endpoint", func() {
-	DescribeTable("tells its window", func(ctx context.Context, list string, want Told) {
+	DescribeTable("tells its window", func(ctx context.Context, list string, want EndpointInfo) {
 		model := serving(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/v1/models" && r.Header.Get("Authorization") == "Bearer dummy-key" {
 				fmt.Fprint(w, list)
@@ -143,17 +143,17 @@ var _ = Describe("an endpoint", func() {
 		})
 		Expect(ask(ctx, model, true)).To(Equal(want))
 	},
-		Entry("llama.cpp, under any id", `{"data":[{"id":"a.gguf","meta":{"n_ctx":16384,"n_ctx_train":99999}}]}`, Told{ContextWindow: 16384, RunsModel: true}),
-		Entry("vLLM", `{"data":[{"id":"other","max_model_len":1},{"id":"m1","max_model_len":32768}]}`, Told{ContextWindow: 32768, RunsModel: true}),
-		Entry("OpenRouter", `{"data":[{"id":"m1","context_length":65536}]}`, Told{ContextWindow: 65536}),
-		Entry("Google", `{"models":[{"name":"models/m1","inputTokenLimit":65536}]}`, Told{ContextWindow: 65536}),
-		Entry("or not", `{"data":[{"id":"m1"}]}`, Told{}),
-		Entry("or something else", `<html>`, Told{}),
+		Entry("llama.cpp, under any id", `{"data":[{"id":"a.gguf","meta":{"n_ctx":16384,"n_ctx_train":99999}}]}`, EndpointInfo{ContextWindow: 16384, RunsModel: true}),
+		Entry("vLLM", `{"data":[{"id":"other","max_model_len":1},{"id":"m1","max_model_len":32768}]}`, EndpointInfo{ContextWindow: 32768, RunsModel: true}),
+		Entry("OpenRouter", `{"data":[{"id":"m1","context_length":65536}]}`, EndpointInfo{ContextWindow: 65536}),
+		Entry("Google", `{"models":[{"name":"models/m1","inputTokenLimit":65536}]}`, EndpointInfo{ContextWindow: 65536}),
+		Entry("or not", `{"data":[{"id":"m1"}]}`, EndpointInfo{}),
+		Entry("or something else", `<html>`, EndpointInfo{}),
 	)
 
 	It("is not followed elsewhere with the key", func(ctx context.Context) {
 		elsewhere := serving(func(http.ResponseWriter, *http.Request) { defer GinkgoRecover(); Fail("it was followed") })
-		Expect(ask(ctx, serving(http.RedirectHandler(elsewhere.BaseURL, http.StatusFound).ServeHTTP), true)).To(Equal(Told{}))
+		Expect(ask(ctx, serving(http.RedirectHandler(elsewhere.BaseURL, http.StatusFound).ServeHTTP), true)).To(Equal(EndpointInfo{}))
 	})
 
 	It("that is Ollama loads its model for a Turn only, and is asked again while its window is too small", func() {
@@ -161,14 +161,14 @@ var _ = Describe("an endpoint", func() {
 		window.Store(4096)
 		model, endpoints, clock, answers := ollama(&window), NewEndpoints(), clocks.NewFakeClock(time.Unix(1e9, 0)), make(chan bool, 9)
 		endpoints.clock = clock
-		endpoints.OnAnswer(func() { answers <- true })
-		afterAnswer := func(look func(engine.Model) (Told, bool)) []any {
+		endpoints.OnUpdate(func() { answers <- true })
+		afterAnswer := func(look func(engine.Model) (EndpointInfo, bool)) []any {
 			look(model)
 			Eventually(answers).WithTimeout(time.Minute).Should(Receive())
 			told, goodEnough := look(model)
 			return []any{told.ContextWindow, goodEnough}
 		}
-		Expect(afterAnswer(endpoints.Known)).To(Equal([]any{int64(0), true}))
+		Expect(afterAnswer(endpoints.Cached)).To(Equal([]any{int64(0), true}))
 		Expect(afterAnswer(endpoints.ForTurn)).To(Equal([]any{int64(4096), true}))
 
 		window.Store(32768)

@@ -38,7 +38,7 @@ var _ = Describe("Choose", func() {
 			chosen, err := Flags{Model: p.Name + "/" + p.DefaultModel}.Choose(none, exported(variables...))
 			Expect(err).NotTo(HaveOccurred(), p.Name)
 			Expect(Variables(chosen, exported())).To(ContainElements(variables), p.Name)
-			Expect(factsOf(chosen, Told{}).ContextWindow).To(BeNumerically(">", 100_000), p.Name)
+			Expect(factsOf(chosen, EndpointInfo{}).ContextWindow).To(BeNumerically(">", 100_000), p.Name)
 			Expect(Flags{}.Choose(none, exported(p.KeyVariables[0], "CLOUDFLARE_ACCOUNT_ID"))).Error().NotTo(HaveOccurred(), p.Name)
 		}
 	})

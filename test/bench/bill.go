@@ -89,7 +89,7 @@ func (s seller) bill(client func(url string, converse conversation) error) (tota
 	if err != nil {
 		return 0, err
 	}
-	facts, err := models.FactsOf(engine.Model{ID: s.id(), API: engine.AnthropicMessages, BaseURL: url}, v1alpha1.Model{}, v1alpha1.Model{}, models.Told{})
+	facts, err := models.FactsOf(engine.Model{ID: s.id(), API: engine.AnthropicMessages, BaseURL: url}, v1alpha1.Model{}, v1alpha1.Model{}, models.EndpointInfo{})
 	for _, request := range model.AllRequests() {
 		total += facts.Prices.Of(request.Usage)
 	}

@@ -24,7 +24,7 @@ func benchRelay(ctx context.Context, _ string) ([]row, error) {
 	}
 	defer r.Close()
 	direct := engine.Model{API: "openai-completions", BaseURL: provider.URL(), APIKey: "sk-dummy-0123456789"}
-	relayed := r.Disguise(direct, relay.NewToken())
+	relayed := r.ProxiedModel(direct, relay.NewToken())
 	_, err = r.Open(ctx, relay.Options{
 		Token: relayed.APIKey, Model: direct, Secrets: redact.New(direct.APIKey), Admit: func(context.Context) error { return nil }, RateLimited: func(string) {},
 	})

@@ -49,7 +49,7 @@ func newProvider(api, host, id string, handler http.HandlerFunc) *provider {
 	}))
 	DeferCleanup(server.Close)
 	declared := v1alpha1.Model{Reasoning: new(true)}
-	facts, err := models.FactsOf(engine.Model{API: api, ID: id, BaseURL: server.URL + "/" + host, APIKey: "token"}, declared, declared, models.Told{})
+	facts, err := models.FactsOf(engine.Model{API: api, ID: id, BaseURL: server.URL + "/" + host, APIKey: "token"}, declared, declared, models.EndpointInfo{})
 	Expect(err).NotTo(HaveOccurred())
 	p.Request = Request{
 		Model: facts.Model, Thinking: "medium",

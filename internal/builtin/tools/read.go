@@ -51,7 +51,7 @@ func (p place) image() (engine.ToolResult, error) {
 		return engine.ToolResult{}, err
 	}
 	defer file.Close()
-	if !images.Is(io.NewSectionReader(file, 0, images.MaxFileBytes)) {
+	if !images.IsImage(io.NewSectionReader(file, 0, images.MaxFileBytes)) {
 		return engine.ToolResult{}, nil
 	}
 	content, err := io.ReadAll(io.LimitReader(file, images.MaxFileBytes+1))

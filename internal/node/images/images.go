@@ -31,8 +31,8 @@ const (
 	jpegQuality = 80
 )
 
-// Is reports whether the content begins as a picture in a format that Fit takes.
-func Is(content io.Reader) bool {
+// IsImage reports whether the content begins as a picture in a format that Fit takes.
+func IsImage(content io.Reader) bool {
 	_, _, err := image.DecodeConfig(content)
 	return err == nil
 }

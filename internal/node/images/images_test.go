@@ -56,6 +56,6 @@ var _ = Describe("Fit", func() {
 		content := asPNG(image.NewGray(image.Rect(0, 0, 9, 9)))
 		Expect(Fit(content[:len(content)-20])).Error().To(MatchError(ContainSubstring("damaged")))
 		Expect(Fit([]byte("GIF89a\xff\xff\xff\xff\x00\x00\x00"))).Error().To(MatchError(ContainSubstring("megapixels")))
-		Expect(Is(strings.NewReader("BMW is a maker of cars, and this is a text about it, long enough for a header."))).To(BeFalse())
+		Expect(IsImage(strings.NewReader("BMW is a maker of cars, and this is a text about it, long enough for a header."))).To(BeFalse())
 	})
 })

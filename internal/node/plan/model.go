@@ -51,8 +51,8 @@ func ResolveModel(declared v1alpha1.Model, sources Sources) (models.Facts, *engi
 		return models.Facts{}, problem
 	}
 
-	told, goodEnough := models.Told{}, true
-	if !models.Listed(model) {
+	told, goodEnough := models.EndpointInfo{}, true
+	if !models.InCatalogue(model) {
 		told, goodEnough = sources.Told(model)
 	}
 	facts, err := models.FactsOf(model, declared, located, told)

@@ -16,11 +16,11 @@ func getenv(name string) string {
 	}[name]
 }
 
-func telling(told models.Told, goodEnough bool) Sources {
-	return Sources{Getenv: getenv, Told: func(engine.Model) (models.Told, bool) { return told, goodEnough }}
+func telling(told models.EndpointInfo, goodEnough bool) Sources {
+	return Sources{Getenv: getenv, Told: func(engine.Model) (models.EndpointInfo, bool) { return told, goodEnough }}
 }
 
-var sources = telling(models.Told{}, true)
+var sources = telling(models.EndpointInfo{}, true)
 
 var _ = Describe("ResolveModel", func() {
 	It("resolves placeholders once, without the space around their values", func() {
@@ -31,11 +31,11 @@ var _ = Describe("ResolveModel", func() {
 
 	It("waits for what an endpoint tells, and refuses a window that no agent can work in", func() {
 		local := v1alpha1.Model{Name: "m", BaseURL: "http://h"}
-		_, problem := ResolveModel(local, telling(models.Told{}, false))
+		_, problem := ResolveModel(local, telling(models.EndpointInfo{}, false))
 		Expect(problem).To(HaveField("Reason", reason.WaitingForNode))
-		_, problem = ResolveModel(local, telling(models.Told{ContextWindow: 4096}, true))
+		_, problem = ResolveModel(local, telling(models.EndpointInfo{ContextWindow: 4096}, true))
 		Expect(problem).To(And(HaveField("Reason", reason.InvalidConfiguration), HaveField("Message", ContainSubstring("OLLAMA_CONTEXT_LENGTH"))))
-		Expect(ResolveModel(v1alpha1.Model{Name: "claude-sonnet-5-5", APIKey: "${KEY}"}, telling(models.Told{}, false))).To(HaveField("ContextWindow", int64(1_000_000)))
+		Expect(ResolveModel(v1alpha1.Model{Name: "claude-sonnet-5-5", APIKey: "${KEY}"}, telling(models.EndpointInfo{}, false))).To(HaveField("ContextWindow", int64(1_000_000)))
 	})
 
 	DescribeTable("names what is wrong, and never a value", func(baseURL, key, message string) {

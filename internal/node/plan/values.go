@@ -17,7 +17,7 @@ type Sources struct {
 	Getenv            models.Getenv
 	Secret, ConfigMap func(namespace, name string) Found
 	// Told returns what a model's endpoint says of it, and whether that is good enough to go on with.
-	Told func(engine.Model) (_ models.Told, goodEnough bool)
+	Told func(engine.Model) (_ models.EndpointInfo, goodEnough bool)
 }
 
 // Found is the result of reading a Secret or a ConfigMap.

@@ -66,8 +66,8 @@ func NewToken() string {
 	return "sk-piloop-" + rand.Text() // Pi takes a key of another form for a subscription's.
 }
 
-// Disguise returns the model as an agent is to see it: at the relay, with the token for a key.
-func (r *Relay) Disguise(model engine.Model, token string) engine.Model {
+// ProxiedModel returns the model as an agent is to see it: at the relay, with the token for a key.
+func (r *Relay) ProxiedModel(model engine.Model, token string) engine.Model {
 	// Pi knows a provider's quirks by finding its host anywhere in the URL.
 	model.BaseURL, model.APIKey, model.Headers = "http://"+path.Join(r.address, url.PathEscape(model.Host)), token, nil
 	return model

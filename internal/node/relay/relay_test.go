@@ -90,7 +90,7 @@ func (t *turn) rateLimit() string {
 
 func (t *turn) send(method, path, body string) *http.Response {
 	GinkgoHelper()
-	request, err := http.NewRequest(method, r.Disguise(t.Model, t.Token).BaseURL+path, strings.NewReader(body))
+	request, err := http.NewRequest(method, r.ProxiedModel(t.Model, t.Token).BaseURL+path, strings.NewReader(body))
 	Expect(err).NotTo(HaveOccurred())
 	request.Header.Set("Authorization", "Bearer "+t.Token)
 	response, err := http.DefaultClient.Do(request)
@@ -123,7 +123,7 @@ var _ = Describe("the relay", func() {
 		model := modelOf(engine.OpenAICompletions)
 		model.BaseURL, model.Headers = model.BaseURL+"/?version=2", map[string]string{"X-Team": "a"}
 		t := open(model)
-		Expect(fmt.Sprint(r.Disguise(model, t.Token))).NotTo(ContainSubstring(dummyKey))
+		Expect(fmt.Sprint(r.ProxiedModel(model, t.Token))).NotTo(ContainSubstring(dummyKey))
 		Expect(t.send("POST", "/../other/chat/completions", hello)).To(HaveHTTPStatus(http.StatusOK))
 		Expect([]*http.Response{t.send("GET", "/chat/completions", ""), t.send("POST", "/files", "")}).To(HaveEach(HaveHTTPStatus(http.StatusForbidden)))
 		t.Admit = func(context.Context) error { return errors.New("over budget") }
@@ -161,7 +161,7 @@ var _ = Describe("the relay", func() {
 		r.transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(provider.URL()) }
 		model := modelOf(engine.OpenAICompletions)
 		model.BaseURL, model.Host = "http://provider.invalid/v1", "provider.invalid"
-		Expect(r.Disguise(model, "").BaseURL).To(HaveSuffix("/provider.invalid"))
+		Expect(r.ProxiedModel(model, "").BaseURL).To(HaveSuffix("/provider.invalid"))
 		Expect(open(model).ask(hello)).To(HavePrefix("200"))
 	})
 

@@ -95,9 +95,9 @@ func (r *Route) Explain(errorText string) *engine.RequestFailure {
 	return r.attempts.explain(errorText)
 }
 
-// TakeUnreported returns, once, the usage that the engine has not been told: that of answers which the relay
+// TakeUnreportedUsage returns, once, the usage that the engine has not been told: that of answers which the relay
 // has failed, and an estimate of what the provider has not counted.
-func (r *Route) TakeUnreported() (usage events.Usage) {
+func (r *Route) TakeUnreportedUsage() (usage events.Usage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	usage, r.unreported = r.unreported, events.Usage{}

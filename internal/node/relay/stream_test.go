@@ -225,10 +225,10 @@ var _ = Describe("an answer", func() {
 	It("is estimated where the provider has not counted it, and counts where the relay has failed it", func() {
 		t := open(modelOf(engine.OpenAICompletions))
 		t.verdictOn(scripted.Say("Counted."))
-		Expect(t.TakeUnreported()).To(BeZero())
+		Expect(t.TakeUnreportedUsage()).To(BeZero())
 		t.verdictOn(scripted.Reply{Chunks: []string{strings.Repeat("word", 50)}, Uncounted: true})
-		Expect(t.TakeUnreported()).To(Equal(events.Usage{InputTokens: 11, OutputTokens: 50, Estimated: true}))
+		Expect(t.TakeUnreportedUsage()).To(Equal(events.Usage{InputTokens: 11, OutputTokens: 50, Estimated: true}))
 		t.verdictOn(scripted.Say())
-		Expect(t.TakeUnreported()).To(Equal(events.Usage{InputTokens: scripted.InputTokens, OutputTokens: scripted.OutputTokens}))
+		Expect(t.TakeUnreportedUsage()).To(Equal(events.Usage{InputTokens: scripted.InputTokens, OutputTokens: scripted.OutputTokens}))
 	})
 })

@@ -50,7 +50,7 @@ func (r *Runner) brief(planned plan.Plan, token string) (turn engine.Turn, layou
 
 	turn.WorkDir, turn.OwnDir, turn.Skills, turn.Project = w.Dir(), w.OwnDir(), skills, instructions
 	turn.NodeToolsURL, turn.CleanupTimeout = r.Relay.ToolsURL(), r.CleanupTimeout
-	turn.Model, turn.Readable, turn.Writable = r.Relay.Disguise(turn.Model, token), slices.Concat(w.Own().Read, readable), w.Own().Write
+	turn.Model, turn.Readable, turn.Writable = r.Relay.ProxiedModel(turn.Model, token), slices.Concat(w.Own().Read, readable), w.Own().Write
 	turn.Confinement = func() string { return w.Confinement(confine.Paths{Read: readable}) }
 	turn.Confine = func(read, write []string) (*os.File, error) {
 		return w.Confine(confine.Paths{Read: append(read, readable...), Write: write})
@@ -90,7 +90,7 @@ func (r *Runner) converse(ctx context.Context, run *run) (err error) {
 		return err
 	}
 	defer n.route.Close()
-	run.briefed.Node, run.recorder.unreported = n, n.route.TakeUnreported
+	run.briefed.Node, run.recorder.unreported = n, n.route.TakeUnreportedUsage
 	return r.Engines[run.Engine].Run(ctx, run.briefed, run.recorder)
 }
 
