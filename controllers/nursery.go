@@ -63,7 +63,7 @@ func (n nursery) Refusal(ctx context.Context, child client.ObjectKey) *engine.Er
 	case turn == nil:
 		return errTurnDeleted
 	}
-	if outcome := turn.Status.Condition(v1alpha1.ConditionFinished); turn.Finished() || reason.NeedsSomeone(outcome.Reason) {
+	if outcome := turn.Status.Condition(v1alpha1.ConditionFinished); turn.Finished() || reason.NeedsUser(outcome.Reason) {
 		return &engine.Error{Reason: outcome.Reason, Message: outcome.Message}
 	}
 	return nil

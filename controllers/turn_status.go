@@ -74,8 +74,8 @@ func project(turn *v1alpha1.Turn, record *events.Turn) {
 	case turn.Finished():
 	case record.Finished():
 		markFinished(turn, record.Reason, record.Message, record.FinishedAt)
-	case record.Asks != nil:
-		markAsking(turn, record.Asks)
+	case record.PendingApproval != nil:
+		markAsking(turn, record.PendingApproval)
 	case record.RateLimit != "":
 		markUnfinished(turn, v1alpha1.TurnRunning, reason.RateLimited, record.RateLimit)
 	default:

@@ -82,7 +82,7 @@ func (e *Engine) Release(_ context.Context, session, _ string) error {
 
 // Continuity has only the work directory to worry about: the history commits with the events.
 func (e *Engine) Continuity(ctx context.Context, session, workDir string) (engine.Continuity, error) {
-	origin, begun, err := e.log.Origin(ctx, session)
+	origin, begun, err := e.log.HistoryOrigin(ctx, session)
 	if !begun {
 		return engine.Continuity{}, err
 	}

@@ -52,7 +52,7 @@ func recall(ctx context.Context, node engine.Node) (*history, error) {
 	}
 	h := &history{node: node}
 	for i, each := range stored {
-		e := entry{position: each.Position, keeps: each.Keeps}
+		e := entry{position: each.Position, keeps: each.KeepsFrom}
 		if err := json.Unmarshal(each.Body, &e); err != nil || i > 0 && e.position != h.last+1 {
 			return nil, errUnresumable(fmt.Errorf("its history in events.db is damaged at entry %d", h.last+1))
 		}
@@ -106,7 +106,7 @@ func (h *history) append(e entry) {
 	e.position = h.last + 1
 	h.apply(e)
 	body, _ := json.Marshal(e) // It is plain data.
-	h.unsaved = append(h.unsaved, events.HistoryEntry{Position: e.position, Keeps: e.keeps, Body: body})
+	h.unsaved = append(h.unsaved, events.HistoryEntry{Position: e.position, KeepsFrom: e.keeps, Body: body})
 }
 
 func (h *history) add(message llm.Message) { h.append(entry{Message: &message}) }

@@ -36,7 +36,7 @@ func Dollars(amount v1alpha1.USD) float64 {
 func (p Prices) Of(usage events.Usage) float64 {
 	rates := p
 	for _, tier := range p.Tiers {
-		if usage.Read() > tier.InputTokensAbove {
+		if usage.TotalInput() > tier.InputTokensAbove {
 			rates = tier.Prices
 		}
 	}

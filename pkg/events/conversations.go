@@ -49,8 +49,8 @@ func (l *Log) SaveConversation(session string, c Conversation) error {
 	})
 }
 
-// LiftRefusal removes this refusal, and leaves any other that has been stored meanwhile.
-func (l *Log) LiftRefusal(session, refusal string) error {
+// ClearRefusal removes this refusal, and leaves any other that has been stored meanwhile.
+func (l *Log) ClearRefusal(session, refusal string) error {
 	return l.write(session, nil, func(tx *transaction, _ int64) error {
 		_, err := tx.exec("UPDATE pi_session_state SET refusal = '' WHERE session = ? AND refusal = ?", session, refusal)
 		return err

@@ -113,8 +113,8 @@ func (u Usage) Plus(more Usage) Usage {
 	}
 }
 
-// Read is all that the model has read, from its cache or not.
-func (u Usage) Read() int64 { return u.InputTokens + u.CacheReadTokens + u.CacheWriteTokens }
+// TotalInput counts every token that the model has read, from its cache or not.
+func (u Usage) TotalInput() int64 { return u.InputTokens + u.CacheReadTokens + u.CacheWriteTokens }
 
 // Error is the body of a session.error. Type is CMA's class of error, and Code is our reason.
 type Error struct {

@@ -10,16 +10,16 @@ import (
 type HistoryEntry struct {
 	// Position counts a Session's entries from 1. A fork has a note of its origin at 0.
 	Position int64
-	// Keeps is set on a summary, which stands for all entries before that position.
-	Keeps int64
-	Body  []byte
+	// KeepsFrom is set on a summary, which stands for all entries before that position.
+	KeepsFrom int64
+	Body      []byte
 }
 
 // AppendHistory is Append with entries, in the same commit.
 func (l *Log) AppendHistory(session string, entries []HistoryEntry, events ...Event) error {
 	return l.write(session, events, func(tx *transaction, head int64) error {
 		for _, entry := range entries {
-			if _, err := tx.exec("INSERT INTO builtin_history VALUES (?, ?, ?, ?, ?)", session, entry.Position, head, entry.Keeps, string(entry.Body)); err != nil {
+			if _, err := tx.exec("INSERT INTO builtin_history VALUES (?, ?, ?, ?, ?)", session, entry.Position, head, entry.KeepsFrom, string(entry.Body)); err != nil {
 				return err
 			}
 		}
@@ -41,7 +41,7 @@ func (l *Log) History(ctx context.Context, session string) ([]HistoryEntry, erro
 	var entries []HistoryEntry
 	for rows.Next() {
 		var entry HistoryEntry
-		if err := rows.Scan(&entry.Position, &entry.Keeps, &entry.Body); err != nil {
+		if err := rows.Scan(&entry.Position, &entry.KeepsFrom, &entry.Body); err != nil {
 			return nil, err
 		}
 		entries = append(entries, entry)
@@ -50,7 +50,7 @@ func (l *Log) History(ctx context.Context, session string) ([]HistoryEntry, erro
 }
 
 // Origin reports whether a Session has a history, and returns the note that a fork's begins with.
-func (l *Log) Origin(ctx context.Context, session string) (note string, found bool, err error) {
+func (l *Log) HistoryOrigin(ctx context.Context, session string) (note string, found bool, err error) {
 	err = l.db.QueryRowContext(ctx, "SELECT iif(position = 0, body, '') FROM builtin_history WHERE session = ? ORDER BY position LIMIT 1", session).Scan(&note)
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", false, nil

@@ -135,8 +135,8 @@ func (l *Log) Append(session string, events ...Event) error {
 	return l.write(session, events, nil)
 }
 
-// Announce sends a live event to the Session's present subscribers. It never blocks.
-func (l *Log) Announce(session string, event Event) error {
+// Broadcast sends a live event to the Session's present subscribers. It never blocks.
+func (l *Log) Broadcast(session string, event Event) error {
 	records, err := encode(event)
 	if err != nil {
 		return err

@@ -186,7 +186,7 @@ var _ = Describe("Log", func() {
 
 			Expect(log.Turn(ctx, "u2")).To(And(HaveField("Reason", "completed"), HaveField("FirstSeq", int64(3)), HaveField("LastSeq", int64(4))))
 			Expect(log.Turn(ctx, "unknown")).To(BeNil())
-			Expect(log.UnsettledTurns(ctx)).To(HaveExactElements(HaveField("UID", "u3")))
+			Expect(log.TurnsToRecover(ctx)).To(HaveExactElements(HaveField("UID", "u3")))
 			Expect(log.SessionTotals(ctx, "a", "")).To(Equal(Totals{4, Usage{200, 20, 6, 8, true}, 0.5, true}))
 			Expect(log.SessionTotals(ctx, "a", "u1")).To(Equal(Totals{2, Usage{100, 10, 3, 4, true}, 0.25, true}))
 		})

@@ -17,9 +17,9 @@ import (
 func speak(session string, parts ...string) {
 	GinkgoHelper()
 	message := said("t", strings.Join(parts, ""))
-	Expect(log.Announce(session, NewPreviewStart(message.ID))).To(Succeed())
+	Expect(log.Broadcast(session, NewPreviewStart(message.ID))).To(Succeed())
 	for _, part := range parts {
-		Expect(log.Announce(session, NewPreviewDelta(message.ID, part))).To(Succeed())
+		Expect(log.Broadcast(session, NewPreviewDelta(message.ID, part))).To(Succeed())
 	}
 	Expect(log.Append(session, message)).To(Succeed())
 }
@@ -48,9 +48,9 @@ var _ = Describe("Subscription", func() {
 	})
 
 	It("gives one who joins in mid-message none of its deltas", func(ctx context.Context) {
-		Expect(log.Announce("a", NewPreviewStart("m"))).To(Succeed())
+		Expect(log.Broadcast("a", NewPreviewStart("m"))).To(Succeed())
 		subscription := subscribe(Query{Session: "a"})
-		Expect(log.Announce("a", NewPreviewDelta("m", "half"))).To(Succeed())
+		Expect(log.Broadcast("a", NewPreviewDelta("m", "half"))).To(Succeed())
 		Expect(decoded(subscription.Next(ctx))).To(BeEmpty())
 	})
 

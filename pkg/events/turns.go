@@ -20,8 +20,8 @@ type Turn struct {
 
 	// Steered names the Turn into which this one was delivered as a message, and whose outcome it shares.
 	Steered string
-	// Asks is the call that waits for the user's decision. It is not stored.
-	Asks *Event
+	// PendingApproval is the call that waits for the user's decision. It is not stored.
+	PendingApproval *Event
 	// RateLimit says why the Turn's next model request waits, while it does. It is not stored.
 	RateLimit string
 
@@ -145,8 +145,8 @@ func (l *Log) LastTurn(ctx context.Context, session string) (*Turn, error) {
 	return first(l.turns(ctx, "session = ? AND steered = '' ORDER BY first_seq DESC LIMIT 1", session))
 }
 
-// TurnOf returns the Turn whose Session has its own name, or nil if none has been claimed. It has no index.
-func (l *Log) TurnOf(ctx context.Context, namespace, name string) (*Turn, error) {
+// ChildTurn returns the Turn whose Session has its own name, or nil if none has been claimed. It has no index.
+func (l *Log) ChildTurn(ctx context.Context, namespace, name string) (*Turn, error) {
 	return first(l.turns(ctx, "namespace = ?1 AND session_name = ?2 AND name = ?2 LIMIT 1", namespace, name))
 }
 
@@ -157,8 +157,8 @@ func first(turns []Turn, err error) (*Turn, error) {
 	return &turns[0], err
 }
 
-// UnsettledTurns returns the Turns that were claimed, and have no outcome or still have processes.
-func (l *Log) UnsettledTurns(ctx context.Context) ([]Turn, error) {
+// TurnsToRecover returns the Turns that were claimed, and have no outcome or still have processes.
+func (l *Log) TurnsToRecover(ctx context.Context) ([]Turn, error) {
 	return l.turns(ctx, "(last_seq = 0 OR leftover != '') AND steered = ''")
 }
 

@@ -202,7 +202,7 @@ func (e *Engine) Continuity(ctx context.Context, session, workDir string) (engin
 		return engine.Continuity{}, err
 	}
 	if state.Refusal != "" && !state.RefusedByPi && e.holdOf(session) == nil && e.examine(session, workDir, state) == nil {
-		if err := e.options.Log.LiftRefusal(session, state.Refusal); err != nil {
+		if err := e.options.Log.ClearRefusal(session, state.Refusal); err != nil {
 			return engine.Continuity{}, err
 		}
 		state.Refusal = ""

@@ -105,7 +105,7 @@ func (s *stream) completions() {
 	last := object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": s.ending("stop", "tool_calls", "length")}}}
 	if usage := s.request.Usage; !s.Uncounted {
 		last["usage"] = object{
-			"prompt_tokens": usage.Read(), "completion_tokens": OutputTokens,
+			"prompt_tokens": usage.TotalInput(), "completion_tokens": OutputTokens,
 			"prompt_tokens_details": object{"cached_tokens": usage.CacheReadTokens, "cache_write_tokens": usage.CacheWriteTokens},
 		}
 	}
@@ -145,7 +145,7 @@ func (s *stream) responses() {
 	s.send("response."+status, object{"response": object{
 		"id": "resp_1", "status": status, "incomplete_details": object{"reason": s.ending("", "", "max_output_tokens")},
 		"usage": object{
-			"input_tokens": s.request.Usage.Read(), "output_tokens": OutputTokens,
+			"input_tokens": s.request.Usage.TotalInput(), "output_tokens": OutputTokens,
 			"input_tokens_details": object{"cached_tokens": s.request.Usage.CacheReadTokens},
 		},
 	}})
@@ -216,7 +216,7 @@ func (s *stream) gemini() {
 	last, usage := candidate(object{"text": ""}), s.request.Usage
 	last["finishReason"] = s.ending("STOP", "STOP", "MAX_TOKENS")
 	s.send("", object{"candidates": []object{last}, "usageMetadata": object{
-		"promptTokenCount": usage.Read(), "cachedContentTokenCount": usage.CacheReadTokens,
-		"candidatesTokenCount": OutputTokens, "totalTokenCount": usage.Read() + OutputTokens,
+		"promptTokenCount": usage.TotalInput(), "cachedContentTokenCount": usage.CacheReadTokens,
+		"candidatesTokenCount": OutputTokens, "totalTokenCount": usage.TotalInput() + OutputTokens,
 	}})
 }

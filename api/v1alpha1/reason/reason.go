@@ -89,7 +89,7 @@ var Waits = []string{
 // IsWait reports whether the code holds a Turn back, as opposed to finishing it.
 func IsWait(code string) bool { return slices.Contains(Waits, code) }
 
-// NeedsSomeone reports whether the code is a wait for something that will hardly come by itself.
-func NeedsSomeone(code string) bool {
+// NeedsUser reports whether the code is a wait for something that will hardly come by itself.
+func NeedsUser(code string) bool {
 	return slices.Contains([]string{AgentNotFound, WorkspaceFailed, SecretNotFound, ConfigMapNotFound, AccessDenied}, code)
 }

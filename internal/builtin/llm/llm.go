@@ -66,7 +66,7 @@ func Ask(ctx context.Context, request Request) (Reply, error) {
 	if err != nil {
 		return Reply{Usage: reply.Usage}, err
 	}
-	reply.Tokens = reply.Usage.Read() + reply.Usage.OutputTokens
+	reply.Tokens = reply.Usage.TotalInput() + reply.Usage.OutputTokens
 	return reply, nil
 }
 

@@ -22,7 +22,7 @@ func budgetOf(session *v1alpha1.Session, settings *v1alpha1.Settings) Budget {
 
 // Reached says whether a Session that has spent so much may send no further request.
 func (b Budget) Reached(spent events.Totals) *engine.Error {
-	tokens := spent.Read() + spent.OutputTokens
+	tokens := spent.TotalInput() + spent.OutputTokens
 	switch {
 	case b.MaxTotalTokens != 0 && tokens >= b.MaxTotalTokens:
 		return engine.Errorf(reason.BudgetReached,

@@ -116,7 +116,7 @@ func (a *answer) uncounted(request []byte) (estimate events.Usage) {
 	if a.bytes == 0 && a.ending == unfinished {
 		return estimate
 	}
-	if a.usage.Read() == 0 {
+	if a.usage.TotalInput() == 0 {
 		estimate.InputTokens = estimateTokens(request)
 	}
 	if a.usage.OutputTokens == 0 {

@@ -234,7 +234,7 @@ func (r *completionsReader) end() []event {
 		word = "tool_calls"
 	}
 	closing := object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": word}}, "usage": object{
-		"prompt_tokens": r.usage.Read(), "completion_tokens": r.usage.OutputTokens,
+		"prompt_tokens": r.usage.TotalInput(), "completion_tokens": r.usage.OutputTokens,
 		"prompt_tokens_details": object{"cached_tokens": r.usage.CacheReadTokens, "cache_write_tokens": r.usage.CacheWriteTokens},
 	}}
 	return []event{{data: encode(closing)}, {data: []byte(doneMark)}}

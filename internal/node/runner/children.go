@@ -213,7 +213,7 @@ func (r *Runner) settleChildren(ctx context.Context, parent *run) error {
 		if told.Code != "" {
 			continue
 		}
-		child, err := r.Log.TurnOf(ctx, parent.Key.Namespace, name)
+		child, err := r.Log.ChildTurn(ctx, parent.Key.Namespace, name)
 		if child = cmp.Or(child, &events.Turn{}); err == nil {
 			err = parent.recorder.note(events.NewSubagentFinished(told, cmp.Or(child.Reason, reason.Cancelled), child.Totals))
 		}

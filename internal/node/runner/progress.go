@@ -14,7 +14,7 @@ func (r *recorder) snapshot() events.Turn {
 	defer r.mu.Unlock()
 	turn := r.turn
 	if !turn.Finished() {
-		turn.Totals, turn.Asks, turn.RateLimit = totals, r.asks, r.rateLimit
+		turn.Totals, turn.PendingApproval, turn.RateLimit = totals, r.asks, r.rateLimit
 	}
 	return turn
 }

@@ -166,7 +166,7 @@ func (r *recorder) announce(text string) {
 
 func (r *recorder) publish(event events.Event) {
 	event.Turn = r.turn.Name
-	_ = r.log.Announce(r.turn.Session, event) // A preview is plain text, and always encodes.
+	_ = r.log.Broadcast(r.turn.Session, event) // A preview is plain text, and always encodes.
 }
 
 // clean makes events fit to be stored. It redacts before it cuts, or half a secret could remain.

@@ -77,7 +77,7 @@ func New(ctx context.Context, options Options) (*Runner, error) {
 		runs: map[string]*run{}, preparations: map[string]*preparation{}, deleted: map[string]time.Time{}, children: map[types.NamespacedName]*awaited{},
 	}
 	r.draining, r.beginDrain = context.WithCancel(context.Background())
-	unsettled, err := r.Log.UnsettledTurns(ctx)
+	unsettled, err := r.Log.TurnsToRecover(ctx)
 	for _, turn := range unsettled {
 		err = errors.Join(err, r.adopt(context.WithoutCancel(ctx), turn))
 	}

@@ -33,7 +33,7 @@ type viewer struct {
 
 // needsSomeone reports whether the Turn waits for something that will hardly come by itself.
 func needsSomeone(turn *v1alpha1.Turn) bool {
-	return reason.NeedsSomeone(turn.Status.Condition(v1alpha1.ConditionFinished).Reason)
+	return reason.NeedsUser(turn.Status.Condition(v1alpha1.ConditionFinished).Reason)
 }
 
 func (v *viewer) show(ctx context.Context, turn *v1alpha1.Turn, show printer) error {

@@ -28,7 +28,7 @@ func (d *Dashboard) concerns(ctx context.Context, sessions []v1alpha1.Session, t
 	var ofTurns, ofSessions []concern
 	for i := range turns {
 		turn := &turns[i]
-		if state := (turnRow{turn}).State(); turn.Status.Approval != nil || reason.NeedsSomeone(state.Reason) || state.Reason == reason.SessionNotFound {
+		if state := (turnRow{turn}).State(); turn.Status.Approval != nil || reason.NeedsUser(state.Reason) || state.Reason == reason.SessionNotFound {
 			c := concern{Condition: state, Subject: "turn/" + turn.Name, Link: d.link("sessions", turn.Namespace, turn.Spec.SessionName)}
 			if turn.Status.Approval != nil {
 				c.Asking = turn

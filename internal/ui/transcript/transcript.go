@@ -184,7 +184,7 @@ func (w *Writer) footer(event events.Event) {
 		requests = "request"
 	}
 	text := fmt.Sprintf("turn/%s %s · %d %s · %d tokens in, %d out",
-		event.Turn, event.StopReason.Code, w.totals.Requests, requests, w.totals.Read(), w.totals.OutputTokens)
+		event.Turn, event.StopReason.Code, w.totals.Requests, requests, w.totals.TotalInput(), w.totals.OutputTokens)
 	if w.totals.Priced {
 		text += fmt.Sprintf(" · $%.4f", w.totals.CostUSD)
 	}
