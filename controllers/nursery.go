@@ -1,20 +1,15 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/node/runner"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -25,31 +20,19 @@ type nursery struct {
 }
 
 func (n nursery) Create(ctx context.Context, child runner.Child) *engine.Error {
-	named := metav1.ObjectMeta{Namespace: child.Key.Namespace, Name: child.Key.Name}
-	session := &v1alpha1.Session{ObjectMeta: named, Spec: v1alpha1.SessionSpec{
-		AgentName: v1alpha1.ObjectName(child.Role.Name), Model: child.Role.Model, Env: n.parent.Spec.Env, Budget: v1alpha1.Budget(child.Parent.Budget),
-		Parent: &v1alpha1.Parent{SessionName: v1alpha1.ObjectName(n.parent.Name), TurnName: v1alpha1.ObjectName(child.Parent.Key.Name), Files: child.Files},
-	}}
-	_ = controllerutil.SetOwnerReference(n.parent, session, n.Scheme()) // They share a namespace and a scheme.
-	limit := &metav1.Duration{Duration: child.Parent.Timeout}
-	turn := &v1alpha1.Turn{ObjectMeta: named, Spec: v1alpha1.TurnSpec{
-		SessionName: v1alpha1.ObjectName(session.Name), Prompt: child.Prompt, Timeout: limit, StartTimeout: limit,
-	}}
-
-	for _, object := range []client.Object{session, turn} {
-		var refusal error
-		err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-			err := client.IgnoreAlreadyExists(n.api.Create(ctx, object))
-			if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsBadRequest(err) {
-				refusal = err
-			}
-			return err == nil, refusal
-		})
-		if err != nil {
-			return engine.Errorf(reason.InvalidConfiguration, "The subagent could not be created: %v.", cmp.Or(refusal, errors.New("its parent has ended")))
-		}
-	}
-	return nil
+	err := piloopclient.CreateChild(ctx, n.api, piloopclient.Child{
+		Name:       child.Key.Name,
+		Parent:     n.parent,
+		ParentTurn: child.Parent.Key.Name,
+		Agent:      child.Role.Name,
+		Model:      child.Role.Model,
+		Files:      child.Files,
+		Budget:     v1alpha1.Budget(child.Parent.Budget),
+		Prompt:     child.Prompt,
+		Timeout:    child.Parent.Timeout,
+	})
+	failure, _ := problem.As(err)
+	return failure
 }
 
 func (n nursery) Refusal(ctx context.Context, child client.ObjectKey) *engine.Error {

@@ -11,6 +11,7 @@ import (
 	"github.com/piloop/piloop/controllers"
 	"github.com/piloop/piloop/internal/apiserver/embedded"
 	"github.com/piloop/piloop/internal/apiserver/subresources"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/kube"
 	"github.com/piloop/piloop/internal/client/local"
 	"github.com/piloop/piloop/internal/models"
@@ -24,7 +25,7 @@ const NodeName = "local"
 type Options struct {
 	NodeOptions
 	Model  models.Flags
-	Engine models.Engine
+	Engine string
 	// IdleTimeout, unless zero, stops the server once it has had no Turn and no client for so long.
 	IdleTimeout time.Duration
 	// Replaceable says that a client has started the server, and so may restart it.
@@ -57,7 +58,7 @@ func up(ctx, lifetime context.Context, opts Options, node controllers.Node) erro
 	} else if err != nil {
 		return err
 	}
-	if err := opts.Engine.Save(lifetime, c); err != nil {
+	if err := piloopclient.SetEngine(lifetime, c, opts.Engine); err != nil {
 		return err
 	}
 

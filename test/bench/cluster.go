@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )
@@ -35,7 +35,7 @@ func benchCluster(ctx context.Context, dir string) (rows []row, err error) {
 			embedded.OpenSession(ctx, rig.NewSession("bench")), cluster.Admin.OpenSession(ctx, rig.NewSession("bench"))); err != nil {
 			return err
 		}
-		query := sessionclient.Query{Session: client.ObjectKeyFromObject(long)}
+		query := piloopclient.Query{Session: client.ObjectKeyFromObject(long)}
 		for _, each := range []struct {
 			name   string
 			rounds int

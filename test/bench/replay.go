@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
@@ -77,7 +77,7 @@ func benchReplay(ctx context.Context, dir string) (rows []row, err error) {
 		return nil, err
 	}
 	err = withServer(dir, func(server *rig.Server, _ *scripted.Model) error {
-		query := sessionclient.Query{Session: client.ObjectKeyFromObject(session)}
+		query := piloopclient.Query{Session: client.ObjectKeyFromObject(session)}
 		var took []time.Duration
 		time.Sleep(2 * time.Second) // The server's own start is no part of the growth.
 		growth, err := peakGrowth(server, func() (err error) {

@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
@@ -58,7 +58,7 @@ func benchSubscribers(ctx context.Context, dir string) (rows []row, err error) {
 				var readers sync.WaitGroup
 				heard := make([][]time.Duration, reading)
 				for i := range reading {
-					readers.Go(func() { heard[i] = listen(ctx, server, sessionclient.Query{Session: key, Turn: turn.Name}, written[:]) })
+					readers.Go(func() { heard[i] = listen(ctx, server, piloopclient.Query{Session: key, Turn: turn.Name}, written[:]) })
 				}
 				took, err := after(2*settle, func() error { return errors.Join(server.Create(ctx, turn), awaitSuccess(ctx, server, turn)) })()
 				if err != nil {
@@ -88,14 +88,14 @@ func benchSubscribers(ctx context.Context, dir string) (rows []row, err error) {
 func stall(ctx context.Context, server *rig.Server, session client.ObjectKey) error {
 	config := rest.CopyConfig(server.Config)
 	config.NextProtos = []string{"http/1.1"}
-	stalled, err := sessionclient.New(config)
+	stalled, err := piloopclient.New(config)
 	if err == nil {
 		_, err = stalled.Request("GET", session, "log").Param("follow", "true").Stream(ctx) // The context closes it.
 	}
 	return err
 }
 
-func listen(ctx context.Context, server *rig.Server, query sessionclient.Query, written []atomic.Pointer[time.Time]) (delays []time.Duration) {
+func listen(ctx context.Context, server *rig.Server, query piloopclient.Query, written []atomic.Pointer[time.Time]) (delays []time.Duration) {
 	for record, err := range server.Logs.Follow(ctx, query) {
 		if err != nil || record.Type == events.StatusIdle {
 			break

@@ -22,7 +22,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/storage/sqlitefile"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/have"
@@ -56,7 +56,7 @@ func expectSound(c *cluster, session *v1alpha1.Session) []events.Event {
 		Expect([]any{verdict, db.Close()}).To(Equal([]any{"ok", nil}))
 	}
 
-	all, err := c.Events(ctx, sessionclient.Query{Session: client.ObjectKeyFromObject(session)})
+	all, err := c.Events(ctx, piloopclient.Query{Session: client.ObjectKeyFromObject(session)})
 	Expect(err).NotTo(HaveOccurred())
 	ids := map[string]bool{}
 	for i, event := range all {
@@ -89,7 +89,7 @@ type witness struct {
 
 func (w *witness) follow(ctx context.Context, c *cluster, session *v1alpha1.Session) {
 	w.mu.Lock()
-	query := sessionclient.Query{Session: client.ObjectKeyFromObject(session), After: int64(len(w.heard[session.Name]))}
+	query := piloopclient.Query{Session: client.ObjectKeyFromObject(session), After: int64(len(w.heard[session.Name]))}
 	w.mu.Unlock()
 	for record, err := range c.Logs.Follow(ctx, query) {
 		if event, _ := record.Event(); err == nil && record.Seq != 0 {

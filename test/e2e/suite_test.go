@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
@@ -238,7 +238,7 @@ func (c *cluster) current(object client.Object) func() (client.Object, error) {
 
 func (c *cluster) eventsOf(turn *v1alpha1.Turn) []events.Event {
 	GinkgoHelper()
-	all, err := c.Events(ctx, sessionclient.Query{Session: turn.SessionKey(), Turn: turn.Name})
+	all, err := c.Events(ctx, piloopclient.Query{Session: turn.SessionKey(), Turn: turn.Name})
 	Expect(err).NotTo(HaveOccurred())
 	return all
 }

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/kube"
-	"github.com/piloop/piloop/internal/client/sessionclient"
 )
 
 // Host is a machine as a user of piloop has it: a binary, an environment and a home.
@@ -64,7 +64,7 @@ type Server struct {
 	*Host
 	*Daemon
 	Config *rest.Config
-	Logs   *sessionclient.Client
+	Logs   *piloopclient.Client
 }
 
 // Up starts `piloop up` and returns when it says that it is ready.
@@ -98,6 +98,6 @@ func (s *Server) connect() (err error) {
 	if s.WithWatch, err = kube.NewClient(s.Config); err != nil {
 		return err
 	}
-	s.Logs, err = sessionclient.New(s.Config)
+	s.Logs, err = piloopclient.New(s.Config)
 	return err
 }

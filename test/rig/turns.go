@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -67,7 +67,7 @@ func (s *Server) OpenSession(ctx context.Context, session *v1alpha1.Session) err
 }
 
 // Events returns the stored events that the query selects.
-func (s *Server) Events(ctx context.Context, query sessionclient.Query) ([]events.Event, error) {
+func (s *Server) Events(ctx context.Context, query piloopclient.Query) ([]events.Event, error) {
 	var all []events.Event
 	for record, err := range s.Logs.Read(ctx, query) {
 		if err != nil {

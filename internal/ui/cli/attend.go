@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/turnclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/ui/transcript"
 )
 
@@ -23,7 +23,7 @@ func (v *viewer) attend(ctx, wanted context.Context, turn *v1alpha1.Turn, format
 	key, uid := client.ObjectKeyFromObject(turn), turn.UID
 	defer context.AfterFunc(wanted, func() {
 		note(v.command, "\nCancelling turn/%s. Interrupt again to stop waiting.", key.Name)
-		if err := turnclient.Cancel(context.WithoutCancel(ctx), v, key, uid); err != nil {
+		if err := v.Cancel(context.WithoutCancel(ctx), key, uid); err != nil {
 			abandon(err)
 		}
 	})()
@@ -46,11 +46,11 @@ func (v *viewer) attend(ctx, wanted context.Context, turn *v1alpha1.Turn, format
 	case turn.Status.Phase == v1alpha1.TurnSucceeded:
 		return nil
 	case !turn.Finished():
-		return errors.Join(fmt.Errorf("turn/%s cannot start, and was cancelled. %s", turn.Name, turnclient.Outcome(turn)), turnclient.Cancel(ctx, v, key, uid))
+		return errors.Join(fmt.Errorf("turn/%s cannot start, and was cancelled. %s", turn.Name, piloopclient.Describe(turn)), v.Cancel(ctx, key, uid))
 	case turn.Status.FirstSeq == 0:
-		return fmt.Errorf("turn/%s did not start. %s", turn.Name, turnclient.Outcome(turn))
+		return fmt.Errorf("turn/%s did not start. %s", turn.Name, piloopclient.Describe(turn))
 	case turn.Status.LastSeq == 0 || !transcribed:
-		return errors.New(turnclient.Outcome(turn))
+		return errors.New(piloopclient.Describe(turn))
 	}
 	return errReported
 }
@@ -59,7 +59,9 @@ func (v *viewer) attend(ctx, wanted context.Context, turn *v1alpha1.Turn, format
 func (v *viewer) printerFor(ctx context.Context, format string) (_ printer, transcribed bool) {
 	watched := format == formatText || format == formatAnswer && isTerminal(os.Stderr)
 	if v.onApproval == nil && !watched {
-		v.onApproval = func(_ context.Context, turn *v1alpha1.Turn) { note(v.command, "Waiting: %s", turnclient.Outcome(turn)) }
+		v.onApproval = func(_ context.Context, turn *v1alpha1.Turn) {
+			note(v.command, "Waiting: %s", piloopclient.Describe(turn))
+		}
 	}
 	switch {
 	case format == formatJSONL:

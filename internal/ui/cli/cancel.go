@@ -14,7 +14,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/client/turnclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
 func newCancel() *cobra.Command {
@@ -68,19 +68,19 @@ func (c *connection) turnsToCancel(ctx context.Context, subject reference) ([]v1
 func (c *connection) cancelAll(command *cobra.Command, turns []v1alpha1.Turn) (pending error) {
 	ctx := command.Context()
 	for _, turn := range turns {
-		if err := turnclient.Cancel(ctx, c, client.ObjectKeyFromObject(&turn), turn.UID); err != nil {
+		if err := c.Cancel(ctx, client.ObjectKeyFromObject(&turn), turn.UID); err != nil {
 			return err
 		}
 	}
 	for _, turn := range slices.Backward(turns) {
 		name := turn.Name
 		slow := time.AfterFunc(briefWait, func() { note(command, "Waiting for the processes of turn/%s to end.", name) })
-		err := turnclient.Await(ctx, c, &turn, func() bool { return turn.Finished() || outOfReach(&turn) })
+		err := c.Await(ctx, &turn, func() bool { return turn.Finished() || outOfReach(&turn) })
 		if slow.Stop(); err != nil {
 			return err
 		}
 		if !turn.Finished() {
-			pending = fmt.Errorf("turn/%s ends when its node hears of the cancel. %s", turn.Name, turnclient.Outcome(&turn))
+			pending = fmt.Errorf("turn/%s ends when its node hears of the cancel. %s", turn.Name, piloopclient.Describe(&turn))
 			continue
 		}
 		fmt.Fprintf(command.OutOrStdout(), "turn/%s %s\n", turn.Name, turn.Status.Phase)

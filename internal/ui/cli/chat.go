@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/local"
-	"github.com/piloop/piloop/internal/client/turnclient"
 )
 
 func newChat() *cobra.Command {
@@ -75,7 +75,7 @@ func (c *chat) hold(ctx context.Context) error {
 			continue
 		}
 		switch err := c.say(ctx, prompt, interrupts); {
-		case errors.Is(err, turnclient.ErrSessionDeleted):
+		case errors.Is(err, piloopclient.ErrSessionDeleted):
 			return err
 		case err != nil && !errors.Is(err, errReported) && !errors.Is(err, context.Canceled):
 			note(c.command, "%v", err)
@@ -86,7 +86,7 @@ func (c *chat) hold(ctx context.Context) error {
 
 // say cancels its Turn at the first interrupt, and stops waiting for it at the second.
 func (c *chat) say(ctx context.Context, prompt string, interrupts <-chan os.Signal) error {
-	if err := turnclient.CheckPrompt(prompt); err != nil {
+	if err := piloopclient.CheckPrompt(prompt); err != nil {
 		return err
 	}
 	if c.dir != "" { // The server may have gone to sleep, or been stopped, while the user was away.
@@ -97,7 +97,7 @@ func (c *chat) say(ctx context.Context, prompt string, interrupts <-chan os.Sign
 		fresh.release()
 		c.connection = fresh
 	}
-	if _, err := turnclient.SameSession(ctx, c, client.ObjectKeyFromObject(c.in), c.in.UID); err != nil {
+	if _, err := c.SessionWithUID(ctx, client.ObjectKeyFromObject(c.in), c.in.UID); err != nil {
 		return err
 	}
 	turn, err := c.send(ctx, c.connection, c.in, v1alpha1.TurnSpec{Prompt: prompt})

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/turnclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/ui/transcript"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -32,10 +32,10 @@ func (v *viewer) transcript(ctx context.Context, out io.Writer) printer {
 			err = v.show(ctx, child, v.transcript(ctx, nested))
 		}
 		switch {
-		case apierrors.IsNotFound(err) || errors.Is(err, turnclient.ErrDeleted):
+		case apierrors.IsNotFound(err) || errors.Is(err, piloopclient.ErrTurnDeleted):
 			_, err = fmt.Fprintln(nested, "(it has been deleted)")
 		case err == nil && child.Status.FirstSeq == 0:
-			_, err = fmt.Fprintf(nested, "(not started: %s)\n", transcript.Safe(turnclient.Outcome(child)))
+			_, err = fmt.Fprintf(nested, "(not started: %s)\n", transcript.Safe(piloopclient.Describe(child)))
 		}
 		return err
 	}

@@ -13,9 +13,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/piloop/piloop/internal/client/kube"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/local"
-	"github.com/piloop/piloop/internal/client/sessionclient"
 	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/internal/ui/transcript"
 )
@@ -86,8 +85,7 @@ func (t *target) localDir() (datadir.Dir, error) {
 
 // connection is a client's way to one server.
 type connection struct {
-	client.WithWatch
-	sessions  *sessionclient.Client
+	*piloopclient.Client
 	config    *rest.Config
 	namespace string
 	server    string
@@ -183,10 +181,9 @@ func (c *connection) open(t *target) error {
 	if c.server = config.Host; c.dir != "" {
 		c.server = "the local server in " + string(c.dir)
 	}
-	var errs [3]error
+	var errs [2]error
 	c.namespace, _, errs[0] = kubeconfig.Namespace()
-	c.WithWatch, errs[1] = kube.NewClient(config)
-	c.sessions, errs[2] = sessionclient.New(config)
+	c.Client, errs[1] = piloopclient.New(config)
 	return errors.Join(errs[:]...)
 }
 

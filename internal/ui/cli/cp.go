@@ -35,7 +35,7 @@ below its name. As with cp, a DESTINATION that is a directory gets the copy with
 			if info, err := os.Stat(args[1]); err == nil && info.IsDir() {
 				dir, top = args[1], path.Base(path.Clean(source))
 			}
-			files, err := c.sessions.Request("GET", key, "files").Param("path", source).Stream(command.Context())
+			files, err := c.Request("GET", key, "files").Param("path", source).Stream(command.Context())
 			if err != nil {
 				return err
 			}

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/turnclient"
 	"github.com/piloop/piloop/internal/ui/transcript"
 )
 
@@ -48,7 +47,7 @@ func newDecision(decision *v1alpha1.Decision, command *cobra.Command) *cobra.Com
 			err = errors.New("name a Turn, as turn/NAME")
 		}
 		if err == nil {
-			err = turnclient.Decide(command.Context(), c, c.key(subject.name), *decision)
+			err = c.Decide(command.Context(), c.key(subject.name), *decision)
 		}
 		if err == nil {
 			_, err = fmt.Fprintf(command.OutOrStdout(), "turn/%s %s: %s\n", subject.name, decision.ToolUseID, decision.Result)
@@ -73,7 +72,7 @@ func (v *viewer) askUser(ctx context.Context, turn *v1alpha1.Turn) {
 	} else if !strings.EqualFold(answer, "n") {
 		decision.Message = answer
 	}
-	if err := turnclient.Decide(context.WithoutCancel(ctx), v, client.ObjectKeyFromObject(turn), decision); err != nil {
+	if err := v.Decide(context.WithoutCancel(ctx), client.ObjectKeyFromObject(turn), decision); err != nil {
 		note(v.command, "The decision was not taken: %v", err)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/turnclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/ui/transcript"
 )
 
@@ -35,11 +35,11 @@ takes at the top of your checkout. Files that git ignores are left out.`,
 					return err
 				}
 				if session, turnName = turn.SessionKey(), turn.Name; turn.Status.FirstSeq == 0 {
-					note(command, "turn/%s has not started, so it has changed nothing. %s", turn.Name, turnclient.Outcome(&turn))
+					note(command, "turn/%s has not started, so it has changed nothing. %s", turn.Name, piloopclient.Describe(&turn))
 					return nil
 				}
 			}
-			patch, err := c.sessions.Request("GET", session, "diff").Param("turn", turnName).Param("repository", repository).Stream(command.Context())
+			patch, err := c.Request("GET", session, "diff").Param("turn", turnName).Param("repository", repository).Stream(command.Context())
 			if err != nil {
 				return err
 			}

@@ -21,8 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/local"
-	"github.com/piloop/piloop/internal/client/turnclient"
 	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/internal/ui/transcript"
@@ -220,13 +220,13 @@ func (d *doctor) probe(ctx context.Context, model string) (err error) {
 		}
 		defer func() { err = cmp.Or(err, client.IgnoreNotFound(d.Delete(context.WithoutCancel(ctx), object))) }()
 	}
-	if err := turnclient.Await(ctx, d, turn, func() bool { return turn.Finished() || needsSomeone(turn) }); err != nil {
+	if err := d.Await(ctx, turn, func() bool { return turn.Finished() || needsSomeone(turn) }); err != nil {
 		return err
 	}
 	if turn.Status.Phase != v1alpha1.TurnSucceeded {
-		return errors.New(turnclient.Outcome(turn))
+		return errors.New(piloopclient.Describe(turn))
 	}
-	for record, err := range d.sessions.Read(ctx, turnclient.Events(turn)) {
+	for record, err := range d.Read(ctx, piloopclient.EventsOf(turn)) {
 		if event, _ := record.Event(); err != nil || event.Type == events.ToolResult && !event.Failed() {
 			return err
 		}

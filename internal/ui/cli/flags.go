@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/internal/engines"
 	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/pkg/engine"
 )
@@ -24,9 +26,30 @@ func addFormatFlag(command *cobra.Command, value *format, usage string) {
 	completeFlag(command, "output", cobra.FixedCompletions(value.allowed, cobra.ShellCompDirectiveNoFileComp))
 }
 
-func addEngineFlag(command *cobra.Command, chosen *models.Engine) {
-	command.Flags().Var(chosen, "engine", "record in Settings that new Sessions get this engine: pi, or builtin, which needs no Node")
-	completeFlag(command, "engine", cobra.FixedCompletions([]string{v1alpha1.EnginePi, v1alpha1.EngineBuiltin}, cobra.ShellCompDirectiveNoFileComp))
+// engineFlag is the value of --engine. It may be empty.
+type engineFlag string
+
+func (e *engineFlag) String() string { return string(*e) }
+func (*engineFlag) Type() string     { return "name" }
+
+func (e *engineFlag) Set(name string) error {
+	if !slices.Contains(engines.Names(), name) {
+		return fmt.Errorf("it must be %s", strings.Join(engineNames(), " or "))
+	}
+	*e = engineFlag(name)
+	return nil
+}
+
+// engineNames lists the engines, with the default first.
+func engineNames() []string {
+	others := slices.DeleteFunc(engines.Names(), func(name string) bool { return name == engines.Default })
+	return append([]string{engines.Default}, others...)
+}
+
+func addEngineFlag(command *cobra.Command, name *string) {
+	const usage = "record in Settings that new Sessions get this engine: pi, or builtin, which needs no Node"
+	command.Flags().Var((*engineFlag)(name), "engine", usage)
+	completeFlag(command, "engine", cobra.FixedCompletions(engineNames(), cobra.ShellCompDirectiveNoFileComp))
 }
 
 func addModelFlags(flags *pflag.FlagSet, model *models.Flags, purpose string) {

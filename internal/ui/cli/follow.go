@@ -11,7 +11,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/client/turnclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -41,7 +41,7 @@ func (v *viewer) show(ctx context.Context, turn *v1alpha1.Turn, show printer) er
 	case v.live:
 		return v.follow(ctx, turn, show, nil)
 	case turn.Status.FirstSeq != 0:
-		return show.all(v.sessions.Read(ctx, turnclient.Events(turn)), nil)
+		return show.all(v.Read(ctx, piloopclient.EventsOf(turn)), nil)
 	}
 	return nil
 }
@@ -66,8 +66,8 @@ func (v *viewer) awaitStart(ctx context.Context, turn *v1alpha1.Turn, giveUp fun
 			}
 		}
 	})
-	return turnclient.Await(ctx, v, turn, func() bool {
-		latest.Store(new(turnclient.Outcome(turn)))
+	return v.Await(ctx, turn, func() bool {
+		latest.Store(new(piloopclient.Describe(turn)))
 		return turn.Status.FirstSeq != 0 || turn.Finished() || giveUp != nil && giveUp(turn)
 	})
 }
@@ -81,7 +81,7 @@ func (v *viewer) follow(ctx context.Context, turn *v1alpha1.Turn, show printer, 
 	}
 	stream, stop := context.WithCancel(ctx)
 	defer stop()
-	query, finished := turnclient.Events(turn), make(chan error, 1)
+	query, finished := piloopclient.EventsOf(turn), make(chan error, 1)
 	go func() {
 		err := v.awaitEnd(stream, turn)
 		if err == nil && turn.Status.LastSeq == 0 {
@@ -89,7 +89,7 @@ func (v *viewer) follow(ctx context.Context, turn *v1alpha1.Turn, show printer, 
 		}
 		finished <- err
 	}()
-	err = show.all(v.sessions.Follow(stream, query), func(r events.Record) bool { return r.Type == events.StatusIdle })
+	err = show.all(v.Follow(stream, query), func(r events.Record) bool { return r.Type == events.StatusIdle })
 	if err != nil && stream.Err() == nil {
 		stop()
 		return cmp.Or(err, <-finished)
@@ -103,8 +103,8 @@ func (v *viewer) awaitEnd(ctx context.Context, turn *v1alpha1.Turn) error {
 	told, withdraw := "", func() {}
 	defer asking.Wait()
 	defer func() { withdraw() }()
-	return turnclient.Await(ctx, v, turn, func() bool {
-		if now := turnclient.Outcome(turn); now != told {
+	return v.Await(ctx, turn, func() bool {
+		if now := piloopclient.Describe(turn); now != told {
 			withdraw()
 			asking.Wait()
 			if told = now; turn.Status.Approval != nil && v.onApproval != nil {

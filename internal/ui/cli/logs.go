@@ -8,8 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/sessionclient"
-	"github.com/piloop/piloop/internal/client/turnclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
 type logsOptions struct {
@@ -52,18 +51,18 @@ func (o *logsOptions) run(command *cobra.Command, args []string) (err error) {
 		show = v.transcript(ctx, out)
 	}
 	if !subject.isTurn {
-		read := c.sessions.Read
+		read := c.Read
 		if o.follow {
-			read = c.sessions.Follow
+			read = c.Follow
 		}
-		return show.all(read(ctx, sessionclient.Query{Session: c.key(subject.name)}), nil)
+		return show.all(read(ctx, piloopclient.Query{Session: c.key(subject.name)}), nil)
 	}
 	turn := &v1alpha1.Turn{}
 	if err = c.Get(ctx, c.key(subject.name), turn); err == nil {
 		err = v.show(ctx, turn, show)
 	}
 	if err == nil && turn.Status.FirstSeq == 0 {
-		note(command, "turn/%s has not started, so it has no events. %s", turn.Name, turnclient.Outcome(turn))
+		note(command, "turn/%s has not started, so it has no events. %s", turn.Name, piloopclient.Describe(turn))
 	}
 	return err
 }

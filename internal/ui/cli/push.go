@@ -26,7 +26,7 @@ is ever replaced.`,
 				return err
 			}
 			body, _ := json.Marshal(push) // Strings always encode.
-			answer, err := c.sessions.Request("POST", key, "push").Body(body).Stream(command.Context())
+			answer, err := c.Request("POST", key, "push").Body(body).Stream(command.Context())
 			if err != nil {
 				return err
 			}

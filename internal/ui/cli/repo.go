@@ -77,7 +77,7 @@ func (c *connection) upload(command *cobra.Command, session *v1alpha1.Session, s
 		_ = pack.CloseWithError(err)
 		packed <- err
 	}()
-	err := c.sessions.Request("PUT", client.ObjectKeyFromObject(session), "upload").Param("repository", name).Body(body).Do(ctx).Error()
+	err := c.Request("PUT", client.ObjectKeyFromObject(session), "upload").Param("repository", name).Body(body).Do(ctx).Error()
 	_ = body.Close()
 	if err = cmp.Or(err, <-packed); err != nil {
 		return errors.Join(err, c.Delete(context.WithoutCancel(ctx), session))

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/local"
-	"github.com/piloop/piloop/internal/client/turnclient"
 )
 
 type runOptions struct {
@@ -59,7 +59,7 @@ func (o *runOptions) run(command *cobra.Command, args []string) error {
 		return err
 	}
 	prompt, err := promptFrom(command, args)
-	if err := cmp.Or(err, turnclient.CheckPrompt(prompt)); err != nil {
+	if err := cmp.Or(err, piloopclient.CheckPrompt(prompt)); err != nil {
 		return err
 	}
 	c, err := o.target.connect(command, local.ToWork)

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/pkg/engine"
 )
@@ -25,7 +26,7 @@ import (
 type sessionOptions struct {
 	target     target
 	model      models.Flags
-	engine     models.Engine
+	engine     string
 	session    string
 	agent      string
 	thinking   string
@@ -96,13 +97,13 @@ func (o *sessionOptions) prepare(command *cobra.Command, c *connection) (*v1alph
 			return nil, fmt.Errorf("%w; apply the Agent, or name another with --agent", err)
 		}
 	}
-	if has := session.Status.Engine; o.engine != "" && has != "" && has != string(o.engine) {
+	if has := session.Status.Engine; o.engine != "" && has != "" && has != o.engine {
 		return nil, fmt.Errorf("session/%s keeps the engine %s; name a new Session, or leave out --engine", session.Name, has)
 	}
 	if err := o.chooseModel(command, c, session, agent.Spec.Model); err != nil {
 		return nil, err
 	}
-	if err := o.engine.Save(ctx, c); err != nil {
+	if err := piloopclient.SetEngine(ctx, c, o.engine); err != nil {
 		return nil, err
 	}
 	if err := c.consent(command, o.unconfined); err != nil {

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/turnclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
 // done leaves the page as it is. It learns of the effect as of any other change.
@@ -24,14 +24,14 @@ func done(w http.ResponseWriter, err error) error {
 
 // sessionOf returns the Session that the page was made for, and no later one of that name.
 func (d *Dashboard) sessionOf(r *http.Request) (*v1alpha1.Session, error) {
-	return turnclient.SameSession(r.Context(), d.api, keyOf(r), uidOf(r))
+	return d.api.SessionWithUID(r.Context(), keyOf(r), uidOf(r))
 }
 
 func (d *Dashboard) send(w http.ResponseWriter, r *http.Request) error {
 	key, unreadable := keyOf(r), r.ParseForm()
 	prompt := strings.ReplaceAll(r.PostForm.Get("prompt"), "\r\n", "\n")
 	_, gone := d.sessionOf(r)
-	if err := cmp.Or(unreadable, turnclient.CheckPrompt(prompt), gone); err != nil {
+	if err := cmp.Or(unreadable, piloopclient.CheckPrompt(prompt), gone); err != nil {
 		return err
 	}
 	return done(w, d.api.Create(r.Context(), &v1alpha1.Turn{
@@ -67,11 +67,11 @@ func (d *Dashboard) fork(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (d *Dashboard) cancel(w http.ResponseWriter, r *http.Request) error {
-	return done(w, turnclient.Cancel(r.Context(), d.api, keyOf(r), uidOf(r)))
+	return done(w, d.api.Cancel(r.Context(), keyOf(r), uidOf(r)))
 }
 
 func (d *Dashboard) decide(w http.ResponseWriter, r *http.Request) error {
-	return done(w, turnclient.Decide(r.Context(), d.api, keyOf(r), v1alpha1.Decision{
+	return done(w, d.api.Decide(r.Context(), keyOf(r), v1alpha1.Decision{
 		ToolUseID: r.PostFormValue("call"), Result: r.PostFormValue("result"), Message: r.PostFormValue("message"),
 	}))
 }

@@ -44,7 +44,7 @@ func (d *Dashboard) diff(ctx context.Context, page *sessionPage) (all diff) {
 		repositories = []v1alpha1.RepositoryStatus{{}}
 	}
 	for _, repository := range repositories {
-		body, err := d.logs.Request("GET", page.key(), "diff").Param("repository", repository.Name).Param("turn", page.Turn).Stream(ctx)
+		body, err := d.api.Request("GET", page.key(), "diff").Param("repository", repository.Name).Param("turn", page.Turn).Stream(ctx)
 		if err == nil {
 			var patch []byte
 			patch, err = io.ReadAll(io.LimitReader(body, maxDiffBytes+1))

@@ -12,7 +12,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/internal/ui/transcript"
 	"github.com/piloop/piloop/pkg/events"
@@ -88,18 +88,18 @@ type window struct {
 // open reads from the event with that seq, or else the end of the log.
 func (d *Dashboard) open(ctx context.Context, session client.ObjectKey, from string) window {
 	if first, _ := strconv.ParseInt(from, 10, 64); first > 0 {
-		if w := d.read(ctx, sessionclient.Query{Session: session, After: first - 1}, first+windowEvents); w.Last > 0 {
+		if w := d.read(ctx, piloopclient.Query{Session: session, After: first - 1}, first+windowEvents); w.Last > 0 {
 			return w
 		}
 	}
-	return d.read(ctx, sessionclient.Query{Session: session, Tail: windowEvents}, 0)
+	return d.read(ctx, piloopclient.Query{Session: session, Tail: windowEvents}, 0)
 }
 
 // read stops before the event with that seq, unless it is 0.
-func (d *Dashboard) read(ctx context.Context, query sessionclient.Query, before int64) (w window) {
+func (d *Dashboard) read(ctx context.Context, query piloopclient.Query, before int64) (w window) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	for record, err := range d.logs.Read(ctx, query) {
+	for record, err := range d.api.Read(ctx, query) {
 		event, _ := record.Event() // With an error there is none.
 		if err != nil {
 			w.Failure = err.Error()
@@ -121,7 +121,7 @@ func (d *Dashboard) earlier(w http.ResponseWriter, r *http.Request) error {
 	if err := cmp.Or(err, gone); err != nil {
 		return err
 	}
-	stretch := d.read(r.Context(), sessionclient.Query{Session: keyOf(r), After: max(before-1-windowEvents, 0)}, max(before, 1))
+	stretch := d.read(r.Context(), piloopclient.Query{Session: keyOf(r), After: max(before-1-windowEvents, 0)}, max(before, 1))
 	if stretch.Failure != "" {
 		http.Error(w, stretch.Failure, http.StatusBadGateway)
 		return nil

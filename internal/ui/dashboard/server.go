@@ -19,8 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/piloop/piloop/internal/client/kube"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
 // Options configure a Dashboard.
@@ -44,8 +43,7 @@ type Dashboard struct {
 	base        string
 	server      string
 	serverFlags string
-	api         client.WithWatch
-	logs        *sessionclient.Client
+	api         *piloopclient.Client
 	mirror      *mirror
 	http        *http.Server
 	doorway     *os.File
@@ -56,10 +54,9 @@ type Dashboard struct {
 func Start(ctx context.Context, opts Options) (*Dashboard, error) {
 	d := &Dashboard{base: "/" + rand.Text(), server: opts.Server, serverFlags: opts.ServerFlags}
 	d.templates = d.parseTemplates()
-	var apiErr, logsErr error
-	d.api, apiErr = kube.NewClient(opts.Config)
-	d.logs, logsErr = sessionclient.New(opts.Config)
-	if err := errors.Join(apiErr, logsErr); err != nil {
+	var err error
+	d.api, err = piloopclient.New(opts.Config)
+	if err != nil {
 		return nil, err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", opts.Port))

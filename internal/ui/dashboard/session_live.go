@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/ui/transcript"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -28,7 +28,7 @@ func (d *Dashboard) liveSession(w http.ResponseWriter, r *http.Request) error {
 	defer stopFollowing()
 	if query.Get("view") == "" && !query.Has("past") {
 		after, _ := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after")), 10, 64) // Then it is the start.
-		follower.Go(func() { d.follow(following, s, sessionclient.Query{Session: keyOf(r), After: after}) })
+		follower.Go(func() { d.follow(following, s, piloopclient.Query{Session: keyOf(r), After: after}) })
 	}
 
 	var drawnAt string
@@ -69,9 +69,9 @@ func (p sessionPage) progress() string {
 }
 
 // follow sends each event once, whatever happens between here and the node.
-func (d *Dashboard) follow(ctx context.Context, s *stream, query sessionclient.Query) {
+func (d *Dashboard) follow(ctx context.Context, s *stream, query piloopclient.Query) {
 	for {
-		failure := d.read(ctx, sessionclient.Query{Session: query.Session, Tail: 1}, 0).Failure // An idle log would not show that it is back.
+		failure := d.read(ctx, piloopclient.Query{Session: query.Session, Tail: 1}, 0).Failure // An idle log would not show that it is back.
 		if ctx.Err() != nil {
 			return
 		}
@@ -86,9 +86,9 @@ func (d *Dashboard) follow(ctx context.Context, s *stream, query sessionclient.Q
 }
 
 // forward returns the last event that it has sent, once the log can be followed no further.
-func (d *Dashboard) forward(ctx context.Context, s *stream, query sessionclient.Query) (last int64) {
+func (d *Dashboard) forward(ctx context.Context, s *stream, query piloopclient.Query) (last int64) {
 	last = query.After
-	for record, err := range d.logs.Follow(ctx, query) {
+	for record, err := range d.api.Follow(ctx, query) {
 		event, _ := record.Event() // With an error there is none.
 		switch {
 		case err != nil || ctx.Err() != nil:

@@ -9,7 +9,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/client/sessionclient"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -50,7 +50,7 @@ func (d *Dashboard) timeline(ctx context.Context, page *sessionPage) timeline {
 			return timeline{Failure: err.Error()}
 		}
 	}
-	query := sessionclient.Query{Session: page.key(), Turn: turn.Name, After: max(turn.Status.FirstSeq-1, turn.Status.LastSeq-timelineEvents)}
+	query := piloopclient.Query{Session: page.key(), Turn: turn.Name, After: max(turn.Status.FirstSeq-1, turn.Status.LastSeq-timelineEvents)}
 	if turn.Status.LastSeq == 0 {
 		query.Tail = timelineEvents
 	}
