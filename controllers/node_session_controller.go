@@ -209,7 +209,7 @@ func (r *nodeSessionReconciler) foresee(ctx context.Context, session *v1alpha1.S
 	inputs, failure := r.planInputs(ctx, r, r.node, session)
 	planned, problem := plan.Turn(inputs)
 	agent, err := find[v1alpha1.NodeAgent](ctx, r, client.ObjectKey{Name: r.node.Name})
-	problem = cmp.Or(problem, problemIn(engineCheck(agent, session.Status.Engine)), asProblem(r.node.Runner.Workspaces.CheckSandbox(planned.Sandbox)))
+	problem = cmp.Or(problem, problemIn(engineCheck(agent, session.Status.Engine)), asProblem(r.node.Runner.Workspaces.CheckConfinement(planned.Sandbox)))
 	if !state.Running { // A running Turn's last request may be past the budget and still end well.
 		problem = cmp.Or(problem, planned.Budget.Reached(state.Totals))
 	}

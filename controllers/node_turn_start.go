@@ -112,7 +112,7 @@ func (r *nodeTurnReconciler) plan(ctx context.Context, session *v1alpha1.Session
 	if r.node.Provisional && r.node.lacksSomething(ctx, inputs) {
 		problem = errProvisional
 	}
-	if problem = cmp.Or(problem, asProblem(r.node.Runner.Workspaces.CheckSandbox(planned.Sandbox))); problem != nil || failure() != nil {
+	if problem = cmp.Or(problem, asProblem(r.node.Runner.Workspaces.CheckConfinement(planned.Sandbox))); problem != nil || failure() != nil {
 		return planned, problem, failure()
 	}
 	problem, err := r.furnish(ctx, r.node, session)

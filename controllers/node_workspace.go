@@ -49,13 +49,13 @@ func (a api) orderContents(ctx context.Context, n Node, session *v1alpha1.Sessio
 	inputs, failure := a.planInputs(ctx, a.live, n, session)
 	order.Contents, order.Sandbox, problem = plan.Workspace(inputs)
 	for _, repository := range order.Contents.Repositories {
-		if repository.Upload && !n.Runner.Workspaces.Of(order.Session, order.Sandbox).Uploaded(repository.Name) {
+		if repository.Upload && !n.Runner.Workspaces.Workspace(order.Session, order.Sandbox).Uploaded(repository.Name) {
 			problem = cmp.Or(problem, engine.Errorf(reason.WorkspacePending,
 				"Repository %q has yet to be uploaded. If the piloop run that sends it has ended, delete the Session.", repository.Name))
 		}
 	}
 	order.Revision = fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, order.Contents, order.Sandbox.Env, order.Sandbox.Granted, order.Sandbox.HostRoots)))
-	return cmp.Or(problem, asProblem(n.Runner.Workspaces.CheckSandbox(order.Sandbox))), failure()
+	return cmp.Or(problem, asProblem(n.Runner.Workspaces.CheckConfinement(order.Sandbox))), failure()
 }
 
 func (a api) orderFork(ctx context.Context, n Node, session *v1alpha1.Session, order *runner.Order) (problem *engine.Error, err error) {

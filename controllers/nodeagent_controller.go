@@ -76,7 +76,7 @@ func (r *nodeAgentReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 	if status.Models, status.CheckedSettings, err = r.checkModels(ctx, settings); err != nil {
 		return ctrl.Result{}, err
 	}
-	problem := asProblem(r.node.Runner.Workspaces.CheckSandbox(plan.Sandbox(settings)))
+	problem := asProblem(r.node.Runner.Workspaces.CheckConfinement(plan.Sandbox(settings)))
 	if r.node.Runner.Draining().Err() != nil {
 		problem = errDraining
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/tools"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/version"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -22,21 +22,19 @@ import (
 
 // Engine keeps its conversations in the log, which has one owner. So it needs no lease.
 type Engine struct {
-	log *events.Log
-	// environ is what a Turn's processes inherit.
-	environ []string
-	held    sync.Map // From Session id to *proctree.Group, which is nil until the Turn runs.
+	log  *events.Log
+	held sync.Map // From Session id to *sandbox.Group, which is nil until the Turn runs.
 }
 
 // New returns an Engine.
-func New(log *events.Log, environ []string) *Engine { return &Engine{log: log, environ: environ} }
+func New(log *events.Log) *Engine { return &Engine{log: log} }
 
 // Check has nothing to find amiss.
 func (*Engine) Check(context.Context) (string, error) { return version.String(), nil }
 
 // Acquire notes that whatever processes the Session has from now on are this node agent's.
 func (e *Engine) Acquire(session string) error {
-	e.held.Store(session, (*proctree.Group)(nil))
+	e.held.Store(session, (*sandbox.Group)(nil))
 	return nil
 }
 
@@ -45,9 +43,9 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 	if refusal := checkWorkDir(turn.WorkDir); refusal != nil {
 		return refusal
 	}
-	kit := tools.NewKit(turn, e.environ)
+	kit := tools.NewKit(turn)
 	e.held.Store(turn.Session, kit.Processes)
-	defer kit.Processes.End(turn.CleanupTimeout)
+	defer kit.Processes.Close(turn.CleanupTimeout)
 
 	err := converse(ctx, turn, sink, kit)
 	if err != nil && ctx.Err() != nil {
@@ -66,18 +64,18 @@ func survive(err *error) {
 // Release leaves an earlier node agent's trees to their supervisors, and kills what has none.
 func (e *Engine) Release(_ context.Context, session, _ string) error {
 	held, ours := e.held.Load(session)
-	if processes, _ := held.(*proctree.Group); ours && (processes == nil || processes.Gone()) {
+	if processes, _ := held.(*sandbox.Group); ours && (processes == nil || processes.IsGone()) {
 		e.held.Delete(session)
 		return nil
 	}
-	left := proctree.Remaining(tools.Mark(session))
-	if !slices.ContainsFunc(left, proctree.IsSupervisor) {
-		left, _ = proctree.Sweep(tools.Mark(session))
+	left := sandbox.Remaining(tools.Mark(session))
+	if !slices.ContainsFunc(left, sandbox.IsSupervisor) {
+		left, _ = sandbox.Sweep(tools.Mark(session))
 	}
 	if !ours && len(left) == 0 {
 		return nil
 	}
-	return engine.Leftover(proctree.Names(left))
+	return engine.Leftover(sandbox.Names(left))
 }
 
 // Continuity has only the work directory to worry about: the history commits with the events.

@@ -83,10 +83,10 @@ func (m model) request(ctx context.Context, next func() llm.Request) (reply llm.
 
 		ended, failure := events.NewRequestEnd(start.ID, reply.Usage, true), m.turn.Node.Explain(err.Error())
 		if failure == nil {
-			failure = &engine.RequestFailure{Error: engine.Unreadable(m.turn.Model, err.Error())}
+			return reply, "", cmp.Or(m.history.commit(ended), engine.Unreadable(m.turn.Model, err.Error()))
 		}
 		if !failure.Retry {
-			return reply, "", cmp.Or[error](m.history.commit(ended), failure.Outcome(m.turn.Model))
+			return reply, "", cmp.Or(m.history.commit(ended), failure.Problem(m.turn.Model))
 		}
 		if err := m.history.commit(ended, events.NewError(failure.Reason, failure.Message, events.Retrying)); err != nil {
 			return reply, "", err

@@ -7,7 +7,6 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/internal/builtin"
-	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/pkg/piexec"
@@ -34,7 +33,7 @@ var all = map[string]entry{
 		return piexec.New(piexec.Options{DataDir: o.DataDir, Environ: o.Environ, Host: o.Hostname, Log: o.Log})
 	}},
 	v1alpha1.EngineBuiltin: {builtin.Capabilities, func(o Options) engine.Engine {
-		return builtin.New(o.Log, confine.Inherited(o.Environ))
+		return builtin.New(o.Log)
 	}},
 }
 

@@ -20,7 +20,6 @@ import (
 	"github.com/piloop/piloop/internal/node/relay"
 	"github.com/piloop/piloop/internal/node/runner"
 	"github.com/piloop/piloop/internal/node/workspace"
-	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/internal/server/metrics"
 	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/internal/version"
@@ -82,7 +81,7 @@ func OpenNode(ctx context.Context, opts NodeOptions) (controllers.Node, error) {
 	pi := piexec.New(piexec.Options{DataDir: string(opts.Dir), Environ: os.Environ(), Host: host, Log: log})
 	turns, err := runner.New(ctx, runner.Options{
 		Log:            log,
-		Engines:        map[string]engine.Engine{v1alpha1.EnginePi: pi, v1alpha1.EngineBuiltin: builtin.New(log, confine.Inherited(os.Environ()))},
+		Engines:        map[string]engine.Engine{v1alpha1.EnginePi: pi, v1alpha1.EngineBuiltin: builtin.New(log)},
 		Workspaces:     workspace.NewStore(string(opts.Dir), append(os.Environ(), "KUBECONFIG="+credentials(opts))),
 		Relay:          modelRelay,
 		Logger:         opts.Logger,

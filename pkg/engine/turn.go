@@ -1,8 +1,9 @@
 package engine
 
 import (
-	"os"
 	"time"
+
+	"github.com/piloop/piloop/internal/sandbox"
 )
 
 // Turn is all that an engine needs to answer one prompt.
@@ -32,16 +33,10 @@ type Turn struct {
 	// Thinking is one of the model's levels.
 	Thinking string
 
-	// Env is added to what the Turn's processes inherit, and replaces variables of the same name.
-	Env []string
+	// Sandbox is what the Turn's processes may reach. An engine adds the paths and variables that it needs itself.
+	Sandbox sandbox.Spec
 	// Secrets are kept out of diagnostics, like the model's key.
 	Secrets []string
-	// Readable and Writable are the Session's own directories, which the agent cannot replace by links.
-	Readable, Writable []string
-	// Confine, if set, returns the Landlock ruleset of a process that needs these further paths.
-	Confine func(read, write []string) (*os.File, error)
-	// Confinement returns what differs whenever Confine would allow something else.
-	Confinement func() string
 
 	// CleanupTimeout bounds the wait for the Turn's processes to end.
 	CleanupTimeout time.Duration

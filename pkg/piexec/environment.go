@@ -3,8 +3,8 @@ package piexec
 import (
 	"cmp"
 	"path/filepath"
-	"slices"
 
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/pkg/engine"
 )
@@ -29,7 +29,11 @@ func (e *Engine) environment() []string {
 	return append(confine.Inherited(e.options.Environ), e.ownVariables()...)
 }
 
-func (e *Engine) turnEnvironment(turn engine.Turn) []string {
-	return slices.Concat(confine.Inherited(e.options.Environ), turn.Env, e.ownVariables(),
-		[]string{"PI_CODING_AGENT_DIR=" + e.files(turn.Session).configDir, keyAlias + "=" + cmp.Or(turn.Model.APIKey, dummyKey)})
+// sandbox adds to the Turn's Spec what Pi itself needs.
+func (e *Engine) sandbox(turn engine.Turn) sandbox.Spec {
+	files := e.files(turn.Session)
+	return turn.Sandbox.
+		WithPaths(confine.Paths{Read: []string{e.compileCache()}, Write: []string{files.conversation, files.configDir}}).
+		WithEnv(e.ownVariables()...).
+		WithEnv("PI_CODING_AGENT_DIR="+files.configDir, keyAlias+"="+cmp.Or(turn.Model.APIKey, dummyKey))
 }

@@ -85,10 +85,10 @@ func askVersion(ctx context.Context, pi program, env []string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
 	output := redact.NewTail(maxStderrBytes) // Older versions answer on stderr.
-	asked, err := pi.command([]string{"--version"}, env)
+	asked, more, err := pi.command([]string{"--version"}, env)
 	if err == nil {
 		command := exec.CommandContext(ctx, asked.Path, asked.Args...)
-		command.Env, command.Stdout, command.Stderr, command.WaitDelay = asked.Env, output, output, time.Second
+		command.Env, command.Stdout, command.Stderr, command.WaitDelay = append(more, env...), output, output, time.Second
 		err = command.Run()
 	}
 

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -22,7 +22,7 @@ const abandonPatience = 3 * time.Second
 // hold is all that the engine has of a Session between Acquire and Release.
 type hold struct {
 	lease *lease
-	child *proctree.Piped
+	child *sandbox.Process
 	// prompted says that the child has been sent its prompt. A standby has not.
 	prompted bool
 	// settled says that Pi ended in order, and so has torn no line.
@@ -93,13 +93,13 @@ func (e *Engine) Release(ctx context.Context, session, turnUID string) error {
 	}
 	held.stopKeeping()
 	if held.child != nil && !held.prompted {
-		held.child.Abandon()
+		held.child.Close()
 		select {
 		case <-held.child.Gone():
 		case <-time.After(abandonPatience):
 		}
 	}
-	if held.child != nil && !held.child.Ended() {
+	if held.child != nil && !held.child.IsGone() {
 		return stillThere(held.lease.path, held.lease.OwnerID)
 	}
 	var err error
@@ -130,5 +130,5 @@ func (e *Engine) releaseAfterCrash(ctx context.Context, session, turnUID string)
 // stillThere names what is left of the tree of a lease's owner.
 func stillThere(leasePath, owner string) error {
 	_ = renew(leasePath, owner) // Lost or not, the tree has been told to go.
-	return engine.Leftover(proctree.Names(proctree.Remaining(owner)))
+	return engine.Leftover(sandbox.Names(sandbox.Remaining(owner)))
 }

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -112,7 +112,7 @@ func lockLease(files sessionFiles, host string) (lock *os.File, stale *leaseReco
 		err = errBusy(stale)
 	} else if stale.locks() {
 		// A supervisor that was itself killed has freed the lock without ending its tree.
-		if left, sweepErr := proctree.Sweep(stale.OwnerID); len(left) > 0 || sweepErr != nil {
+		if left, sweepErr := sandbox.Sweep(stale.OwnerID); len(left) > 0 || sweepErr != nil {
 			err = cmp.Or[error](sweepErr, errBusy(stale))
 		}
 	}

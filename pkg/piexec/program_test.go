@@ -23,10 +23,12 @@ var _ = Describe("npm's pi.cmd", func() {
 
 	It("is run as the pi.ps1 beside it, with its arguments as data and not as code", func() {
 		args := []string{"--model", `sandbase/a&calc;$(x) 'y' %z%`, `C:\with space\`}
-		command, err := shim.command(args, []string{`SystemRoot=C:\Windows`})
+		command, env, err := shim.command(args, []string{`SystemRoot=C:\Windows`})
 		Expect(err).NotTo(HaveOccurred())
 		Expect(command.Path).To(And(HavePrefix(`C:\Windows`), HaveSuffix("powershell.exe")))
-		Expect(shim.command(nil, nil)).To(HaveField("Args", command.Args))
+		bare, _, err := shim.command(nil, nil)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(bare.Args).To(Equal(command.Args))
 		Expect(command.Args).To(ContainElements("-NoProfile", "-InputFormat", "None"))
 		Expect(strings.Contains(forwarder, "|") || strings.Contains(forwarder, "$input")).To(BeFalse(), "stdin must bypass PowerShell")
 
@@ -34,7 +36,7 @@ var _ = Describe("npm's pi.cmd", func() {
 			Script    string
 			Arguments []string
 		}
-		Expect(json.Unmarshal([]byte(confine.Lookup(command.Env, forwardVariable)), &call)).To(Succeed())
+		Expect(json.Unmarshal([]byte(confine.Lookup(env, forwardVariable)), &call)).To(Succeed())
 		Expect([]any{call.Script, call.Arguments}).To(Equal([]any{script, args}))
 	})
 

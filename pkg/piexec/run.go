@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"io"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -39,12 +39,12 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 
 	translator := &translator{sink: sink, model: turn.Model, explain: turn.Node.Explain, expectedID: state.HeaderID, stopped: ctx.Done()}
 	stderr := redact.NewTail(maxStderrBytes, append([]string{turn.Model.APIKey}, turn.Secrets...)...)
-	failure := follow(ctx, held.child, translator, stderr, turn)
+	failure := readOutput(ctx, held.child, translator, stderr, turn)
 	if cause := refusalOfPi(translator.identity, state, stderr.String()); cause != "" {
 		return e.refuseForPi(turn.Session, state, cause)
 	}
 	if failure == nil {
-		failure = translator.verdict(exitOf(held.child), stderr.String())
+		failure = translator.verdict(held.child.Exit().String(), stderr.String())
 	}
 	if held.settled = translator.settled && !translator.aborted; held.settled {
 		return failure // Pi had finished, whatever happened afterwards.
@@ -71,7 +71,7 @@ func (e *Engine) checkHistory(ctx context.Context, held *hold, turn engine.Turn,
 	return e.resume(ctx, turn, notice)
 }
 
-func (e *Engine) launch(ctx context.Context, held *hold, turn engine.Turn) (*proctree.Piped, error) {
+func (e *Engine) launch(ctx context.Context, held *hold, turn engine.Turn) (*sandbox.Process, error) {
 	pi, err := e.setUp(ctx, turn)
 	if err != nil {
 		return nil, err
@@ -88,20 +88,34 @@ func (e *Engine) setUp(ctx context.Context, turn engine.Turn) (program, error) {
 	return pi, e.writeInputs(turn)
 }
 
-func (e *Engine) spawn(pi program, held *hold, turn engine.Turn) (*proctree.Piped, error) {
-	command, err := pi.command(e.arguments(turn), e.turnEnvironment(turn))
-	var started *proctree.Piped
-	if err == nil {
-		command.Dir, command.Mark, command.Lock = turn.WorkDir, held.lease.OwnerID, held.lease.lock
-		if files := e.files(turn.Session); turn.Confine != nil {
-			command.Confine = func() (*os.File, error) {
-				return turn.Confine([]string{e.compileCache()}, []string{files.conversation, files.configDir})
-			}
-		}
-		started, err = proctree.StartPiped(command)
-	}
+func (e *Engine) spawn(pi program, held *hold, turn engine.Turn) (*sandbox.Process, error) {
+	command, env, err := pi.command(e.arguments(turn), turn.Sandbox.Environ())
 	if err != nil {
-		return nil, engine.Errorf(reason.LaunchFailed, "Pi could not be started: %v. Check that `pi` runs on the node.", err)
+		return nil, errNotStarted(err)
 	}
-	return started, nil
+	command.Dir = turn.WorkDir
+	command.Lock = held.lease.lock
+	spec := e.sandbox(turn).WithEnv(env...)
+	spec.Mark = held.lease.OwnerID
+	process, err := sandbox.Start(spec, command)
+	if err != nil {
+		return nil, errNotStarted(err)
+	}
+	return process, nil
+}
+
+func errNotStarted(cause error) error {
+	return engine.Errorf(reason.LaunchFailed, "Pi could not be started: %v. Check that `pi` runs on the node.", cause)
+}
+
+const maxStderrBytes = 64 << 10
+
+func readOutput(ctx context.Context, pi *sandbox.Process, translator *translator, stderr io.Writer, turn engine.Turn) (failure error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	pi.ReadOutput(ctx, turn.CleanupTimeout, func(output io.Reader) {
+		failure = translator.translate(output)
+		stop() // A signal ends Pi sooner than its runtime would.
+	}, func(diagnostics io.Reader) { _, _ = io.Copy(stderr, diagnostics) })
+	return failure
 }

@@ -12,6 +12,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/sandbox"
+	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/rig"
@@ -42,9 +44,11 @@ func newBench(script string) *bench {
 	log, err := events.Open(context.Background(), filepath.Join(dir, "events.db"))
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(log.Close)
-	b.Engine = New(Options{DataDir: dir, Host: "here", Log: log, Environ: rig.Environ(dir, "PATH="+path, "MODEL_KEY="+dummySecret, "NODE_OPTIONS=--bad", "LC_ALL=C")})
+	environ := rig.Environ(dir, "PATH="+path, "MODEL_KEY="+dummySecret, "NODE_OPTIONS=--bad", "LC_ALL=C")
+	b.Engine = New(Options{DataDir: dir, Host: "here", Log: log, Environ: environ})
 	b.turn = engine.Turn{
 		Session: "sess_1", WorkDir: filepath.Join(dir, "work"), CleanupTimeout: time.Minute, Node: bareNode{},
+		Sandbox: sandbox.Spec{Confinement: sandbox.Unconfined, Host: confine.NewHost(environ, dir)},
 		Model: engine.Model{
 			Name: "main", ID: "org/m1:high", API: "openai-completions", BaseURL: b.model.URL(), APIKey: dummySecret,
 			ContextWindow: 128000, MaxTokens: 16384,

@@ -89,7 +89,7 @@ func (e *Engine) inputs(pi program, turn engine.Turn) string {
 	}
 	configuration, _ := json.Marshal(configFiles(turn)) // It is plain data.
 	return fmt.Sprintf("%q", []any{
-		e.arguments(turn), e.turnEnvironment(turn), configuration, turn.System, turn.Project, turn.Confinement(), stamp.Content(read...),
+		e.arguments(turn), e.sandbox(turn).Digest(), configuration, turn.System, turn.Project, stamp.Content(read...),
 		stamp.Identity(turn.WorkDir, e.files(turn.Session).configDir),
 		time.Now().Format(time.DateOnly), // Some versions of Pi tell the model the date.
 	})
@@ -97,7 +97,7 @@ func (e *Engine) inputs(pi program, turn engine.Turn) string {
 
 func (s *standby) Fits(ctx context.Context, turn engine.Turn) bool {
 	pi, err := s.engine.finder.find(ctx, s.engine.environment())
-	return err == nil && !s.held.child.Ended() && renew(s.held.lease.path, s.held.lease.OwnerID) == nil &&
+	return err == nil && !s.held.child.IsGone() && renew(s.held.lease.path, s.held.lease.OwnerID) == nil &&
 		s.engine.inputs(pi, turn) == s.inputs && s.conversationUnchanged()
 }
 
@@ -151,7 +151,7 @@ func (s *standby) watch() {
 		return
 	default:
 	}
-	s.held.child.Abandon()
+	s.held.child.Close()
 	<-s.held.child.Gone()
 	s.held.stopKeeping()
 	_ = s.held.lease.release() // The next Turn recovers a lease that is left.

@@ -32,9 +32,9 @@ func (t *translator) verdict(exit, stderr string) error {
 	return nil
 }
 
-func (t *translator) requestFailure() *engine.Error {
+func (t *translator) requestFailure() error {
 	if failure := t.explain(t.last.ErrorMessage); failure != nil {
-		return failure.Outcome(t.model)
+		return failure.Problem(t.model)
 	}
 	return engine.Unreadable(t.model, t.last.ErrorMessage)
 }

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/proctable"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/internal/sandbox/supervisor"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
@@ -39,7 +39,7 @@ func benchCancel(ctx context.Context, dir string) (rows []row, err error) {
 			if err != nil {
 				return 0, err
 			}
-			private, err := privateMegabytes(tree[slices.IndexFunc(tree, proctree.IsSupervisor)].PID)
+			private, err := privateMegabytes(tree[slices.IndexFunc(tree, sandbox.IsSupervisor)].PID)
 			if memory = max(memory, private); err != nil {
 				return 0, err
 			}
@@ -97,7 +97,7 @@ func benchSupervisor(ctx context.Context, dir string) ([]row, error) {
 		if err != nil {
 			return err
 		}
-		if _, err := control.Write(supervisor.Launch{Dir: dir, Path: nothing, Args: []string{nothing}, Confined: true}.Frames()); err != nil {
+		if _, err := control.Write(supervisor.Launch{Dir: dir, Path: nothing, Args: []string{nothing}}.Encode()); err != nil {
 			return err
 		}
 		return process.Run()

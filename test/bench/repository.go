@@ -60,7 +60,7 @@ func benchRepository(ctx context.Context, dir string) (rows []row, err error) {
 		}
 
 		// This is the call that a Turn makes, apart from the Turn, whose own noise is larger.
-		files := workspace.NewStore(server.DataDir(), server.Env).Of(session.ID(), workspace.Sandbox{})
+		files := workspace.NewStore(server.DataDir(), server.Env).Workspace(session.ID(), workspace.Config{})
 		edit := func(checkout string) error {
 			count++
 			return os.WriteFile(filepath.Join(checkout, "part0", "package0", "file0.txt"), fmt.Append(nil, count), 0o600)
@@ -70,7 +70,7 @@ func benchRepository(ctx context.Context, dir string) (rows []row, err error) {
 			timed(func() error { return errors.Join(edit(plain), git(ctx, plain, "status")) }),
 			timed(func() error {
 				err := edit(filepath.Join(files.Dir(), "app"))
-				if changed, recordErr := files.Record(ctx, fmt.Sprint("turn", count)); changed != 1 {
+				if changed, recordErr := files.RecordChanges(ctx, fmt.Sprint("turn", count)); changed != 1 {
 					return errors.Join(err, recordErr, fmt.Errorf("%d files changed", changed))
 				}
 				return err

@@ -13,8 +13,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/proctable"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
@@ -132,7 +132,7 @@ var _ = onEachEngine("the end of a Turn on one machine leaves no process", func(
 		supervisors, err := proctable.Family(func(p proctable.Process) bool { return p.Parent == shared.Process.Pid })
 		Expect(err).NotTo(HaveOccurred())
 		for _, process := range supervisors {
-			if proctree.IsSupervisor(process) {
+			if sandbox.IsSupervisor(process) {
 				process.Signal(syscall.SIGSTOP)
 				defer process.Signal(syscall.SIGCONT)
 			}

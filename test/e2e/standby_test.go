@@ -16,8 +16,8 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/proctable"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
@@ -27,7 +27,7 @@ import (
 // piOf returns the pid of the Pi in a Session's work directory, or 0.
 func (c *cluster) piOf(session *v1alpha1.Session) int {
 	tree, _ := proctable.Family(func(p proctable.Process) bool { return p.Parent == c.Process.Pid })
-	for _, process := range slices.DeleteFunc(tree, proctree.IsSupervisor) {
+	for _, process := range slices.DeleteFunc(tree, sandbox.IsSupervisor) {
 		if cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", process.PID)); cwd == session.Status.WorkDir {
 			return process.PID
 		}

@@ -30,7 +30,7 @@ func (n node) workspace(w http.ResponseWriter, r *http.Request, session *v1alpha
 	const maxWarnings = 20
 	var settings v1alpha1.Settings
 	err := n.api.Get(r.Context(), client.ObjectKey{Name: v1alpha1.SettingsName}, &settings)
-	files := n.workspaces.Of(session.ID(), plan.Sandbox(&settings))
+	files := n.workspaces.Workspace(session.ID(), plan.Sandbox(&settings))
 	files.Warn = func(text string) {
 		switch count := len(w.Header().Values("Warning")); {
 		case count > maxWarnings:
@@ -81,7 +81,7 @@ func (n node) diff(w http.ResponseWriter, r *http.Request, session *v1alpha1.Ses
 
 func (n node) files(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
 	name := path.Clean(cmp.Or(r.URL.Query().Get("path"), "."))
-	files, _, err := n.workspaces.Open(session.ID(), workspace.Sandbox{})
+	files, _, err := n.workspaces.Open(session.ID(), workspace.Config{})
 	if err != nil {
 		return err
 	}

@@ -30,10 +30,10 @@ type files struct {
 
 func newFiles(turn engine.Turn) files {
 	f := files{
-		workDir: turn.WorkDir, home: confine.Lookup(turn.Env, "HOME"), temp: confine.Lookup(turn.Env, "TMPDIR"),
+		workDir: turn.WorkDir, home: confine.Lookup(turn.Sandbox.Env, "HOME"), temp: confine.Lookup(turn.Sandbox.Env, "TMPDIR"),
 	}
-	for i, root := range slices.Concat(turn.Writable, turn.Readable) { // The user may have moved one, and left a link.
-		if f.readable = append(f.readable, f.resolve(root)); i < len(turn.Writable) {
+	for i, root := range slices.Concat(turn.Sandbox.Own.Write, turn.Sandbox.Own.Read) { // The user may have moved one, and left a link.
+		if f.readable = append(f.readable, f.resolve(root)); i < len(turn.Sandbox.Own.Write) {
 			f.writable = append(f.writable, f.readable[i])
 		}
 	}

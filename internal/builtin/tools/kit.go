@@ -3,7 +3,7 @@ package tools
 import (
 	"slices"
 
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -13,20 +13,20 @@ var defaults = []string{"read", "bash", "edit", "write"}
 type Kit struct {
 	Tools []Tool
 	// Processes are those that the tools have started. They last until the Turn ends.
-	Processes *proctree.Group
+	Processes *sandbox.Group
 }
 
 // Mark is that of all of a Session's trees, so that a later node agent can find them.
 func Mark(session string) string { return "builtin-" + session }
 
-// NewKit returns the Turn's own tools. environ is what its processes inherit.
-func NewKit(turn engine.Turn, environ []string) *Kit {
-	kit, files := &Kit{Processes: &proctree.Group{}}, newFiles(turn)
+// NewKit returns the Turn's own tools.
+func NewKit(turn engine.Turn) *Kit {
+	kit, files := &Kit{Processes: &sandbox.Group{}}, newFiles(turn)
 	offered := turn.Tools
 	if offered == nil {
 		offered = defaults
 	}
-	shell := &shell{turn: turn, env: slices.Concat(environ, turn.Env), processes: kit.Processes}
+	shell := &shell{turn: turn, processes: kit.Processes}
 	// In one order, whatever the Agent's, so that the provider's cache holds.
 	all := []Tool{files.read(), bash(shell, files), files.edit(), files.write(), files.grep(), files.find(), files.ls()}
 	kit.Tools = slices.DeleteFunc(all, func(tool Tool) bool { return !slices.Contains(offered, tool.Name) })

@@ -8,12 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/confine"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/internal/sandbox/shellhost"
 	"github.com/piloop/piloop/pkg/engine"
 )
@@ -24,15 +23,14 @@ const killPatience = 2 * time.Second
 // shell runs commands through a shellhost, which it starts for the first.
 type shell struct {
 	turn      engine.Turn
-	env       []string
-	processes *proctree.Group
+	processes *sandbox.Group
 
 	mu   sync.Mutex
 	host *host
 }
 
 type host struct {
-	*proctree.Member
+	*sandbox.Process
 	running sync.Map // From id to *command.
 	// silent is closed when the host will say no more.
 	silent chan struct{}
@@ -83,10 +81,10 @@ func (s *shell) run(ctx context.Context, script string, timeout time.Duration, o
 }
 
 func failureOf(exit shellhost.Message) error {
-	if len(exit.Data) == 0 {
+	if exit.Exit().Success() {
 		return nil
 	}
-	return errors.New(string(exit.Data))
+	return &sandbox.ExitError{Exit: exit.Exit()}
 }
 
 func (s *shell) connect() (*host, error) {
@@ -99,24 +97,25 @@ func (s *shell) connect() (*host, error) {
 			return s.host, nil
 		}
 	}
-	program := cmp.Or(confine.LookPath(s.env, "bash"), confine.LookPath(s.env, "sh"))
+	program := s.turn.Sandbox.LookPath("bash", "sh")
 	if program == "" {
 		return nil, errors.New("there is no bash and no sh on the node's PATH")
 	}
-	self, err := proctree.Self()
+	self, err := sandbox.Self()
 	if err != nil {
 		return nil, err
 	}
-	command := proctree.Command{Path: self, Args: []string{shellhost.Argument, program}, Env: s.env, Dir: s.turn.WorkDir, Mark: Mark(s.turn.Session)}
-	if s.turn.Confine != nil {
-		command.Confine = func() (*os.File, error) { return s.turn.Confine([]string{self}, nil) }
-	}
-	started, err := s.processes.Start(command, io.Discard)
+	spec := s.turn.Sandbox.WithPaths(confine.Paths{Read: []string{self}})
+	spec.Mark = Mark(s.turn.Session)
+	started, err := s.processes.Start(spec, sandbox.Command{
+		Path: self, Args: []string{shellhost.Argument, program}, Dir: s.turn.WorkDir, StreamInput: true,
+	})
 	if err != nil {
 		return nil, err
 	}
-	s.host = &host{Member: started, silent: make(chan struct{})}
+	s.host = &host{Process: started, silent: make(chan struct{})}
 	go s.host.listen()
+	go func() { _, _ = io.Copy(io.Discard, started.Stderr) }()
 	return s.host, nil
 }
 

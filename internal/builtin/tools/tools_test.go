@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -15,6 +16,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/piloop/piloop/internal/builtin/llm"
+	"github.com/piloop/piloop/internal/sandbox"
+	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/test/have"
 )
@@ -33,10 +36,15 @@ var _ = BeforeEach(func() {
 	sh("mkdir moved temp skill; ln -s moved work; echo skill >skill/file; echo private >private")
 	dir = filepath.Join(top, "work")
 	kit = NewKit(engine.Turn{
-		Session: fmt.Sprint("test-", time.Now().UnixNano()), WorkDir: dir, Env: []string{"TMPDIR=" + top + "/temp"}, CleanupTimeout: time.Minute,
-		Writable: []string{dir, top + "/temp"}, Readable: []string{top + "/skill"}, Tools: []string{"read", "bash", "edit", "write", "grep", "find", "ls"},
-	}, []string{"PATH=" + os.Getenv("PATH")})
-	DeferCleanup(kit.Processes.End, time.Minute)
+		Session: rand.Text(), WorkDir: dir, CleanupTimeout: time.Minute,
+		Tools: []string{"read", "bash", "edit", "write", "grep", "find", "ls"},
+		Sandbox: sandbox.Spec{
+			Confinement: sandbox.Unconfined,
+			Own:         confine.Paths{Write: []string{dir, top + "/temp"}, Read: []string{top + "/skill"}},
+			Env:         []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + top + "/temp"},
+		},
+	})
+	DeferCleanup(kit.Processes.Close, time.Minute)
 })
 
 func sh(script string) string {

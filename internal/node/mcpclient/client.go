@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 )
@@ -28,20 +28,10 @@ const (
 	maxInstructionBytes = 8 << 10
 )
 
-// Options say what to run, and how.
-type Options struct {
-	Servers []engine.MCPServer
-	// Command has the directory, environment, mark and confinement of each server that is a program.
-	Command proctree.Command
-	// Secrets are kept out of what a server has printed.
-	Secrets        []string
-	CleanupTimeout time.Duration
-}
-
 // Client has a connection to each server.
 type Client struct {
-	options   Options
-	processes proctree.Group
+	turn      engine.Turn
+	processes sandbox.Group
 	servers   []*server
 
 	stopConnecting context.CancelFunc
@@ -50,13 +40,13 @@ type Client struct {
 	failure   error
 }
 
-// Connect starts the servers in the background, so that an engine can start beside them.
-func Connect(options Options) *Client {
-	c := &Client{options: options, connected: make(chan struct{})}
+// Connect starts the Turn's servers in the background, so that an engine can start beside them.
+func Connect(turn engine.Turn) *Client {
+	c := &Client{turn: turn, connected: make(chan struct{})}
 	ctx, cancel := context.WithTimeout(context.Background(), connectTimeout)
 	c.stopConnecting = cancel
 	all, ctx := errgroup.WithContext(ctx)
-	for _, declared := range options.Servers {
+	for _, declared := range turn.MCPServers {
 		s := &server{MCPServer: declared}
 		c.servers = append(c.servers, s)
 		all.Go(func() error {
@@ -121,6 +111,6 @@ func (c *Client) Close(ctx context.Context) (gone bool) {
 		all.Go(func() { s.disconnect(ctx) })
 	}
 	all.Wait()
-	c.processes.End(c.options.CleanupTimeout)
-	return c.processes.Gone()
+	c.processes.Close(c.turn.CleanupTimeout)
+	return c.processes.IsGone()
 }

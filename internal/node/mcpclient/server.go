@@ -5,17 +5,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/piloop/piloop/internal/sandbox/confine"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/internal/version"
 	"github.com/piloop/piloop/pkg/engine"
@@ -35,8 +34,9 @@ type server struct {
 	notices []string
 
 	// These are set for a command.
-	process *proctree.Member
-	stderr  *redact.Tail
+	process    *sandbox.Process
+	stderr     *redact.Tail
+	stderrRead chan struct{}
 }
 
 func (s *server) connect(ctx context.Context, c *Client) (err error) {
@@ -54,7 +54,7 @@ func (s *server) connect(ctx context.Context, c *Client) (err error) {
 	if s.process != nil {
 		options.ProtocolVersion = stdioVersion
 		defer context.AfterFunc(ctx, s.process.Stop)() // The SDK waits for a write that the server does not read.
-		workDir := url.URL{Scheme: "file", Path: c.options.Command.Dir}
+		workDir := url.URL{Scheme: "file", Path: c.turn.WorkDir}
 		client.AddRoots(&mcp.Root{URI: workDir.String()}) //nolint:staticcheck // Servers of that version ask for them.
 	}
 	if s.session, err = client.Connect(ctx, transport, &options); err != nil {
@@ -67,20 +67,25 @@ func (s *server) transport(c *Client) (_ mcp.Transport, err error) {
 	if s.URL != "" {
 		return &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &http.Client{Transport: s}, DisableStandaloneSSE: true}, nil
 	}
-	command := c.options.Command
-	command.Path, command.Args, command.Env = s.Command, s.Args, slices.Clone(command.Env)
+	spec := c.turn.Sandbox
+	command := sandbox.Command{Path: s.Command, Args: s.Args, Dir: c.turn.WorkDir, StreamInput: true}
 	if filepath.Base(s.Command) == s.Command {
-		if command.Path = confine.LookPath(command.Env, s.Command); command.Path == "" {
+		if command.Path = spec.LookPath(s.Command); command.Path == "" {
 			return nil, fmt.Errorf("there is no %s on the node's PATH", s.Command)
 		}
 	}
 	for name, value := range s.Env {
-		command.Env = append(command.Env, name+"="+value)
+		spec = spec.WithEnv(name + "=" + value)
 	}
-	s.stderr = redact.NewTail(maxStderrBytes, c.options.Secrets...)
-	if s.process, err = c.processes.Start(command, s.stderr); err != nil {
+	if s.process, err = c.processes.Start(spec, command); err != nil {
 		return nil, err
 	}
+	s.stderr = redact.NewTail(maxStderrBytes, c.turn.Secrets...)
+	s.stderrRead = make(chan struct{})
+	go func() {
+		defer close(s.stderrRead)
+		_, _ = io.Copy(s.stderr, s.process.Stderr)
+	}()
 	return &mcp.IOTransport{Reader: onlyMessages(s.process.Stdout), Writer: s.process.Stdin, MaxLineLength: maxMessageBytes}, nil
 }
 
@@ -101,7 +106,7 @@ func (s *server) lastWords() string {
 		return ""
 	}
 	select {
-	case <-s.process.Silent:
+	case <-s.stderrRead:
 		return strings.TrimSuffix("\n"+strings.TrimSpace(s.stderr.String()), "\n")
 	case <-time.After(farewell):
 		return ""

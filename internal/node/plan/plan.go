@@ -39,7 +39,7 @@ const defaultThinking = "medium"
 // Plan is how a Session's next Turn runs, but for its prompt and what only the node knows.
 type Plan struct {
 	Turn      engine.Turn
-	Sandbox   workspace.Sandbox
+	Sandbox   workspace.Config
 	Skills    []workspace.Skill
 	Budget    Budget
 	Prices    *models.Prices

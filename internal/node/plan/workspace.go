@@ -13,14 +13,14 @@ import (
 )
 
 // Sandbox returns what Settings, which may be nil, allow every Session.
-func Sandbox(settings *v1alpha1.Settings) workspace.Sandbox {
+func Sandbox(settings *v1alpha1.Settings) workspace.Config {
 	if settings == nil {
-		return workspace.Sandbox{}
+		return workspace.Config{}
 	}
 	sandbox, git := settings.Spec.Sandbox, settings.Spec.GitIdentity
-	return workspace.Sandbox{
+	return workspace.Config{
 		Granted:   confine.Paths{Read: asStrings(sandbox.ReadPaths), Write: asStrings(sandbox.WritePaths)},
-		HostRoots: asStrings(sandbox.HostPathRoots), Unconfined: sandbox.AllowUnconfined, GitName: git.Name, GitEmail: git.Email,
+		HostRoots: asStrings(sandbox.HostPathRoots), AllowUnconfined: sandbox.AllowUnconfined, GitName: git.Name, GitEmail: git.Email,
 	}
 }
 
@@ -32,7 +32,7 @@ func asStrings(paths []v1alpha1.AbsolutePath) (all []string) {
 }
 
 // sandbox adds the Session's own variables. Its secrets are those that have been resolved so far.
-func (r *resolver) sandbox(in Inputs) workspace.Sandbox {
+func (r *resolver) sandbox(in Inputs) workspace.Config {
 	sandbox, env := Sandbox(in.Settings), r.values(in.Session.Spec.Env)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		sandbox.Env = append(sandbox.Env, name+"="+env[name])
@@ -42,7 +42,7 @@ func (r *resolver) sandbox(in Inputs) workspace.Sandbox {
 }
 
 // Workspace returns what a new Session's work directory gets, and the sandbox in which it is made.
-func Workspace(in Inputs) (workspace.Contents, workspace.Sandbox, *engine.Error) {
+func Workspace(in Inputs) (workspace.Contents, workspace.Config, *engine.Error) {
 	spec := in.Session.Spec.Workspace
 	contents := workspace.Contents{Setup: spec.Setup}
 	for _, file := range spec.Files {
@@ -60,9 +60,9 @@ func Workspace(in Inputs) (workspace.Contents, workspace.Sandbox, *engine.Error)
 	}
 	switch {
 	case contents.Empty():
-		return contents, workspace.Sandbox{}, nil
+		return contents, workspace.Config{}, nil
 	case in.Settings == nil:
-		return contents, workspace.Sandbox{}, NoSettings
+		return contents, workspace.Config{}, NoSettings
 	}
 	sandbox := r.sandbox(in)
 	return contents, sandbox, r.problem

@@ -67,7 +67,9 @@ func (a *attempts) fail(failed *failure) (_ *engine.RequestFailure, reference st
 		}
 		a.notBefore = time.Now().Add(delay)
 	}
-	verdict.Error = failed.describe(a.model, verdict.Retry)
+	described := failed.describe(a.model, verdict.Retry)
+	verdict.Reason = described.Reason
+	verdict.Message = described.Message
 	a.verdicts = append(a.verdicts, verdict)
 	return verdict, fmt.Sprintf(referenceFormat, len(a.verdicts))
 }

@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/test/scripted"
 )
@@ -44,7 +45,8 @@ var _ = Describe("a failure", func() {
 	It("has advice of its own for each cause", func() {
 		seen := map[string]bool{}
 		for each := badRequest; each <= emptyAnswer; each++ {
-			outcome := (&engine.RequestFailure{Error: (&failure{cause: each, text: "words"}).describe(engine.Model{Name: "main"}, false)}).Outcome(engine.Model{Name: "main"})
+			described := (&failure{cause: each, text: "words"}).describe(engine.Model{Name: "main"}, false)
+			outcome, _ := problem.As((&engine.RequestFailure{Reason: described.Reason, Message: described.Message}).Problem(engine.Model{Name: "main"}))
 			Expect(outcome.Message).To(MatchRegexp(`^[^%]*"main"[^%]*: words$`))
 			Expect(seen).NotTo(HaveKey(outcome.Message))
 			seen[outcome.Message] = true

@@ -14,6 +14,7 @@ import (
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/node/subagent"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -173,7 +174,7 @@ func handBack(ctx context.Context, child, parent *run, result *subagent.Result) 
 	var warnings, commands []string
 	files, count := *child.workspace, 0
 	files.Warn = func(text string) { warnings = append(warnings, "Note: "+text+".") }
-	patches, err := files.HandBack(ctx, parent.workspace, child.Key.Name)
+	patches, err := files.ExportPatches(ctx, parent.workspace, child.Key.Name)
 	for _, patch := range patches {
 		paths, commands, count = append(paths, patch.Path), append(commands, patch.Command()), count+patch.Files
 	}
@@ -201,7 +202,7 @@ func (r *Runner) lingeringChild(parent *run) string {
 			continue
 		}
 		if turn := other.recorder.snapshot(); !turn.Finished() || turn.Leftover != "" {
-			return engine.Leftover("the processes of the subagent in session/" + other.Key.Name).Message
+			return problem.Message(engine.Leftover("the processes of the subagent in session/" + other.Key.Name))
 		}
 	}
 	return ""

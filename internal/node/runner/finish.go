@@ -11,7 +11,8 @@ import (
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/node/workspace"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -26,7 +27,7 @@ var errDied = engine.Errorf(reason.Interrupted, "The node agent died while the T
 // adopt takes over a Turn that an earlier node agent did not see through.
 func (r *Runner) adopt(ctx context.Context, turn events.Turn) error {
 	// If this node cannot confine files, the Turn can only have run with leave to do without.
-	files, layout, _ := r.Workspaces.Open(turn.Session, workspace.Sandbox{Unconfined: true}) // Without a layout, no changes are counted.
+	files, layout, _ := r.Workspaces.Open(turn.Session, workspace.Config{AllowUnconfined: true}) // Without a layout, no changes are counted.
 	run := &run{stop: func(error) {}, workspace: files, layout: layout, strays: true, recorder: &recorder{log: r.Log, turn: turn, spent: func() {}}, Job: Job{
 		Key:        types.NamespacedName{Namespace: turn.Namespace, Name: turn.Name},
 		SessionKey: types.NamespacedName{Namespace: turn.Namespace, Name: turn.SessionName},
@@ -99,7 +100,7 @@ func (r *Runner) release(ctx context.Context, run *run) (leftover string, mishap
 	}
 	if run.strays {
 		if left, _ := r.Workspaces.Sweep(run.Turn.Session); len(left) > 0 {
-			return engine.Leftover(proctree.Names(left)).Message, nil
+			return problem.Message(engine.Leftover(sandbox.Names(left))), nil
 		}
 	}
 	err := r.Engines[run.Engine].Release(ctx, run.Turn.Session, string(run.UID))

@@ -29,7 +29,7 @@ type Order struct {
 	Revision string
 
 	Contents workspace.Contents
-	Sandbox  workspace.Sandbox
+	Sandbox  workspace.Config
 
 	Fork      *engine.Fork
 	SourceKey types.NamespacedName
@@ -88,10 +88,10 @@ func (r *Runner) Furnish(ctx context.Context, order Order) *engine.Error {
 			return ErrUnwanted
 		}
 		if order.Sandbox, order.copyOf = child.Parent.Sandbox, child.Parent.Turn.Session; child.Files != v1alpha1.FilesCopy {
-			return problemOf(r.Workspaces.Of(order.Session, order.Sandbox).Borrow(workspace.Loan{Lender: order.copyOf, ReadOnly: child.Files == v1alpha1.FilesRead}))
+			return problemOf(r.Workspaces.Workspace(order.Session, order.Sandbox).ProvisionShared(workspace.Shared{Owner: order.copyOf, ReadOnly: child.Files == v1alpha1.FilesRead}))
 		}
 	} else if order.Fork == nil && order.Contents.Empty() {
-		err := r.Workspaces.Of(order.Session, order.Sandbox).Provision(ctx, order.Contents, nil)
+		err := r.Workspaces.Workspace(order.Session, order.Sandbox).Provision(ctx, order.Contents, nil)
 		if err == nil {
 			r.giveSeat(order.Key, order.Session, order.Engine)
 		}
@@ -134,7 +134,7 @@ func (r *Runner) prepare(ctx context.Context, p *preparation) {
 }
 
 func (r *Runner) fill(ctx context.Context, p *preparation) *engine.Error {
-	err := r.Workspaces.Of(p.Session, p.Sandbox).Provision(ctx, p.Contents, func(step string) {
+	err := r.Workspaces.Workspace(p.Session, p.Sandbox).Provision(ctx, p.Contents, func(step string) {
 		r.mu.Lock()
 		p.state = engine.Errorf(reason.WorkspacePending, "%s.", step)
 		r.mu.Unlock()
@@ -147,14 +147,14 @@ func (r *Runner) fill(ctx context.Context, p *preparation) *engine.Error {
 }
 
 func (r *Runner) branch(ctx context.Context, p *preparation) *engine.Error {
-	if err := r.Workspaces.Of(p.Session, p.Sandbox).Branch(ctx, p.copyOf); err != nil {
+	if err := r.Workspaces.Workspace(p.Session, p.Sandbox).ProvisionCopy(ctx, p.copyOf); err != nil {
 		return engine.Errorf(reason.WorkspaceFailed, "The parent's work directory could not be copied: %v.", err)
 	}
 	return nil
 }
 
 func (r *Runner) fork(ctx context.Context, p *preparation) (failure *engine.Error) {
-	fork, target := *p.Fork, r.Workspaces.Of(p.Session, workspace.Sandbox{})
+	fork, target := *p.Fork, r.Workspaces.Workspace(p.Session, workspace.Config{})
 	fork.WorkDir, failure = target.Dir(), errClosed
 	persist(ctx.Done(), func() bool {
 		r.mu.Lock()
@@ -168,7 +168,7 @@ func (r *Runner) fork(ctx context.Context, p *preparation) (failure *engine.Erro
 		default:
 			r.unseat(fork.Source, nil)
 			if failure = problemOf(r.Engines[p.Engine].Fork(ctx, fork, func() error { return target.CopyFrom(ctx, fork.Source) })); failure == nil {
-				failure = problemOf(target.Publish(fork.Source))
+				failure = problemOf(target.CompleteCopy(fork.Source))
 			}
 		}
 		return failure == nil || failure.Reason != reason.SessionBusy

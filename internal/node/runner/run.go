@@ -61,7 +61,7 @@ var completed = &engine.Error{Reason: reason.Completed, Message: "The agent gave
 // has to wait or cannot run.
 func (r *Runner) Start(ctx context.Context, job Job) *engine.Error {
 	ctx, stop := context.WithCancelCause(context.WithoutCancel(ctx))
-	run := &run{Job: job, stop: stop, workspace: r.Workspaces.Of(job.Turn.Session, job.Sandbox), recorder: r.newRecorder(job)}
+	run := &run{Job: job, stop: stop, workspace: r.Workspaces.Workspace(job.Turn.Session, job.Sandbox), recorder: r.newRecorder(job)}
 	run.inbox.open, run.inbox.decided = job.Steerable, make(chan struct{}, 1)
 	if problem := r.admit(run); problem != nil {
 		stop(nil)

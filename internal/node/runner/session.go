@@ -48,7 +48,7 @@ func (r *Runner) Session(ctx context.Context, session, engineName string) (state
 		return state, err
 	}
 	state.Totals = state.Totals.Plus(current.Totals)
-	files, layout, err := r.Workspaces.Open(session, workspace.Sandbox{})
+	files, layout, err := r.Workspaces.Open(session, workspace.Config{})
 	if state.Layout, state.WorkDir = layout, files.Dir(); err != nil {
 		return state, err
 	}
@@ -68,7 +68,7 @@ func (r *Runner) Started(session string) (started time.Time) {
 
 // Receive stores the upload of a Session's repository.
 func (r *Runner) Receive(ctx context.Context, key types.NamespacedName, session, repository string, body io.Reader) error {
-	err := r.Workspaces.Of(session, workspace.Sandbox{}).Receive(ctx, repository, body)
+	err := r.Workspaces.Workspace(session, workspace.Config{}).Receive(ctx, repository, body)
 	r.mu.Lock()
 	deleted := r.wasDeleted(session)
 	r.mu.Unlock()

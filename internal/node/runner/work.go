@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,8 +14,7 @@ import (
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/node/relay"
 	"github.com/piloop/piloop/internal/node/workspace"
-	"github.com/piloop/piloop/internal/sandbox/confine"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -33,28 +30,12 @@ const (
 
 // brief completes a plan's Turn with what only the node knows. Its model is at the relay, under the token.
 func (r *Runner) brief(planned plan.Plan, token string) (turn engine.Turn, layout *workspace.Layout, _ *engine.Error) {
-	turn = planned.Turn
-	w, layout, err := r.Workspaces.Open(turn.Session, planned.Sandbox)
-	if err == nil {
-		turn.Env, err = w.Environment()
-	}
+	turn, layout, err := r.Workspaces.PrepareTurn(planned.Turn, planned.Sandbox, planned.Skills)
 	if err != nil {
 		return turn, nil, problemOf(err)
 	}
-	layout = cmp.Or(layout, &workspace.Layout{})
-	instructions, instructionsErr := w.Instructions(layout)
-	skills, readable, skillsErr := w.Skills(planned.Skills)
-	if err := cmp.Or(instructionsErr, skillsErr); err != nil {
-		return turn, nil, engine.Errorf(reason.InvalidConfiguration, "Correct this, and send another Turn: %s.", redact.New(w.Secrets...).String(err.Error()))
-	}
-
-	turn.WorkDir, turn.OwnDir, turn.Skills, turn.Project = w.Dir(), w.OwnDir(), skills, instructions
 	turn.NodeToolsURL, turn.CleanupTimeout = r.Relay.ToolsURL(), r.CleanupTimeout
-	turn.Model, turn.Readable, turn.Writable = r.Relay.ProxiedModel(turn.Model, token), slices.Concat(w.Own().Read, readable), w.Own().Write
-	turn.Confinement = func() string { return w.Confinement(confine.Paths{Read: readable}) }
-	turn.Confine = func(read, write []string) (*os.File, error) {
-		return w.Confine(confine.Paths{Read: append(read, readable...), Write: write})
-	}
+	turn.Model = r.Relay.ProxiedModel(turn.Model, token)
 	return turn, layout, nil
 }
 
@@ -78,7 +59,7 @@ func (r *Runner) converse(ctx context.Context, run *run) (err error) {
 	if size := int64(len(run.Turn.Prompt)); size > maxBytesPerToken*run.Turn.Model.ContextWindow {
 		return engine.Overflow(run.Turn.Model, fmt.Sprintf("it has %d KiB", size>>10))
 	}
-	n := &node{runner: r, run: run, children: r.delegate(ctx, run), servers: r.connectServers(run)}
+	n := &node{runner: r, run: run, children: r.delegate(ctx, run), servers: mcpclient.Connect(run.briefed)}
 	defer func() { run.strays = !n.servers.Close(ctx) }()
 	defer n.children.end()
 
@@ -94,21 +75,10 @@ func (r *Runner) converse(ctx context.Context, run *run) (err error) {
 	return r.Engines[run.Engine].Run(ctx, run.briefed, run.recorder)
 }
 
-func (r *Runner) connectServers(run *run) *mcpclient.Client {
-	turn := run.briefed
-	return mcpclient.Connect(mcpclient.Options{
-		Servers: turn.MCPServers, Secrets: turn.Secrets, CleanupTimeout: turn.CleanupTimeout,
-		Command: proctree.Command{
-			Dir: turn.WorkDir, Env: slices.Concat(r.Workspaces.Host.Environment(), turn.Env), Mark: run.workspace.Mark(),
-			Confine: func() (*os.File, error) { return turn.Confine(nil, nil) },
-		},
-	})
-}
-
 func (r *Runner) verify(ctx context.Context, run *run) error {
 	output := redact.NewTail(maxVerifyBytes, run.Sandbox.Secrets...)
-	failure := run.workspace.Shell(ctx, run.layout, run.Verify, r.CleanupTimeout, output)
-	_, exited := errors.AsType[proctree.ExitError](failure)
+	failure := run.workspace.RunScript(ctx, run.layout, run.Verify, r.CleanupTimeout, output)
+	_, exited := errors.AsType[*sandbox.ExitError](failure)
 	run.strays = run.strays || failure != nil && !exited
 
 	event := events.NewText(events.Verification, output.String())
@@ -127,16 +97,16 @@ func (r *Runner) verify(ctx context.Context, run *run) error {
 // countChanges records the Turn's work for diffs. Where that fails the count stays unknown, and the
 // work is counted with the next Turn's.
 func (r *Runner) countChanges(ctx context.Context, run *run) *int64 {
-	loan := cmp.Or(run.layout, &workspace.Layout{}).Loan
+	loan := cmp.Or(run.layout, &workspace.Layout{}).Shared
 	if !run.recorder.tally.acted || loan.ReadOnly {
 		return new(int64(0))
 	}
-	if loan.Lender != "" {
+	if loan.Owner != "" {
 		return nil // They count as the lender's.
 	}
 	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
-	files, err := run.workspace.Record(ctx, string(run.UID))
+	files, err := run.workspace.RecordChanges(ctx, string(run.UID))
 	if err != nil {
 		r.Logger.Error(errors.New(run.recorder.secrets.String(err.Error())), "The Turn's changes could not be recorded", "turn", run.Key.String())
 		return nil

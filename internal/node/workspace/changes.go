@@ -31,8 +31,8 @@ func (w *Workspace) rebase(ctx context.Context, trackers []tracker) error {
 	return nil
 }
 
-// Record notes all that has changed since the last Turn as this one's work, and counts the files.
-func (w *Workspace) Record(ctx context.Context, turnUID string) (files int, err error) {
+// RecordChanges notes all that has changed since the last Turn as this one's work, and counts the files.
+func (w *Workspace) RecordChanges(ctx context.Context, turnUID string) (files int, err error) {
 	defer w.lock()()
 	layout, err := w.store.Layout(w.session)
 	if layout == nil {
@@ -125,7 +125,7 @@ func (w *Workspace) choose(name string) (tracker, Checkout, error) {
 	if layout == nil {
 		return tracker{}, Checkout{}, cmp.Or(err, errNotReady)
 	}
-	if layout.Loan.Lender != "" {
+	if layout.Shared.Owner != "" {
 		return tracker{}, Checkout{}, badRequestf("this subagent worked in its parent's files, so its changes are among the parent's")
 	}
 	all := layout.Repositories

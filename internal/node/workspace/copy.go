@@ -13,9 +13,9 @@ import (
 )
 
 // CopyFrom gives a new Session another's work directory, and its snapshots. The copy counts only
-// after Publish, so one that a crash has cut short is never taken for whole.
+// after CompleteCopy, so one that a crash has cut short is never taken for whole.
 func (w *Workspace) CopyFrom(ctx context.Context, session string) error {
-	source := w.store.Of(session, Sandbox{})
+	source := w.store.Workspace(session, Config{})
 	defer source.lock()()
 	if err := copyTree(ctx, source.Dir(), w.Dir()); err != nil {
 		return err
@@ -23,8 +23,8 @@ func (w *Workspace) CopyFrom(ctx context.Context, session string) error {
 	return copyTree(ctx, source.private("tracking"), w.private("tracking"))
 }
 
-// Publish says that the copy of the source is complete.
-func (w *Workspace) Publish(source string) error {
+// CompleteCopy says that the copy of the source is complete.
+func (w *Workspace) CompleteCopy(source string) error {
 	layout, err := w.store.Layout(source)
 	if err != nil {
 		return err

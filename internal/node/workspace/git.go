@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/confine"
-	"github.com/piloop/piloop/internal/sandbox/proctree"
 	"github.com/piloop/piloop/internal/text/redact"
 )
 
@@ -63,11 +64,12 @@ func (g git) changed(ctx context.Context, from, to string) ([]string, error) {
 var progressLine = regexp.MustCompile(`(?m)^(.*\r|.*, done\.\s*\n|Cloning into .*\n|remote: Total .*\n|hint: .*\n)`)
 
 func (g git) stream(ctx context.Context, out io.Writer, args ...string) error {
-	program, err := g.w.lookPath("git")
-	if err != nil {
-		return fmt.Errorf("%w; install git on the node", err)
+	spec := g.w.baseSpec()
+	program := spec.LookPath("git")
+	if program == "" {
+		return fmt.Errorf("%w; install git on the node", &exec.Error{Name: "git", Err: exec.ErrNotFound})
 	}
-	host := g.w.store.Host.Environment()
+	host := spec.Environ()
 	env := []string{
 		"HOME=" + g.w.private("no-home"), "GIT_CONFIG_GLOBAL=" + os.DevNull, "LC_ALL=C", "GIT_TERMINAL_PROMPT=0",
 		"GIT_LITERAL_PATHSPECS=1", "GIT_LFS_SKIP_SMUDGE=1", "GIT_NO_REPLACE_OBJECTS=1", "GIT_TEMPLATE_DIR=",
@@ -80,12 +82,12 @@ func (g git) stream(ctx context.Context, out io.Writer, args ...string) error {
 	if g.diagnostics != nil {
 		stderr = io.MultiWriter(tail, g.diagnostics)
 	}
-	err = proctree.Run(ctx, proctree.Command{
-		Path: program, Dir: g.dir, Env: slices.Concat(host, env, g.env), Mark: rand.Text(),
-		Args:    slices.Concat([]string{"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}, g.options, args),
-		Confine: func() (*os.File, error) { return g.w.confine(g.paths, confine.Paths{Read: g.w.Granted.Read}) },
-	}, endTimeout, g.input, out, stderr)
-	if _, exited := errors.AsType[proctree.ExitError](err); exited {
+	spec.Own, spec.Granted, spec.Env, spec.Mark = g.paths, confine.Paths{Read: g.w.Granted.Read}, slices.Concat(env, g.env), rand.Text()
+	err := sandbox.Run(ctx, spec, sandbox.Command{
+		Path: program, Dir: g.dir,
+		Args: slices.Concat([]string{"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=false", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}, g.options, args),
+	}, sandbox.RunOptions{Input: g.input, Stdout: out, Stderr: stderr, StopTimeout: stopTimeout})
+	if _, exited := errors.AsType[*sandbox.ExitError](err); exited {
 		said := progressLine.ReplaceAllString(strings.ReplaceAll(tail.String(), "\r\n", "\n"), "") // ssh ends its lines so.
 		return fmt.Errorf("git %s: %w: %s", args[0], err, strings.TrimSpace(said))
 	}

@@ -83,7 +83,7 @@ func (w *Workspace) Push(ctx context.Context, push Push, remote Remote) (Pushed,
 func (t tracker) emptyRepository() (git, error) {
 	dir := t.w.private("push")
 	clean := git{w: t.w, dir: dir, paths: confine.Paths{Read: []string{t.w.Dir(), t.path("git", "objects")}, Write: []string{dir}}}.
-		with(append(t.w.identity(), "GIT_DIR="+dir)...)
+		with(append(t.w.gitIdentity(), "GIT_DIR="+dir)...)
 	shallow, _ := os.ReadFile(t.path("git", "shallow")) // Only a shallow clone has it.
 	return clean, inOrder(
 		func() error { return renew(dir) },

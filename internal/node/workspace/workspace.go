@@ -26,7 +26,7 @@ import (
 // Store is the part of a data directory that holds Sessions' files.
 type Store struct {
 	dataDir string
-	Host    *confine.Host
+	Host    confine.Host
 	locks   sync.Map // From Session id to *sync.Mutex.
 }
 
@@ -35,13 +35,13 @@ func NewStore(dataDir string, environ []string) *Store {
 	return &Store{dataDir: dataDir, Host: confine.NewHost(environ, dataDir)}
 }
 
-// Sandbox is what a Session's commands are allowed and given.
-type Sandbox struct {
+// Config is what a Session's commands are allowed and given.
+type Config struct {
 	Granted confine.Paths
 	// HostRoots are where the host paths that a Session or an Agent names must lie.
 	HostRoots []string
-	// Unconfined lets commands run where files cannot be confined.
-	Unconfined bool
+	// AllowUnconfined lets commands run where files cannot be confined.
+	AllowUnconfined bool
 
 	Env []string
 	// Secrets are hidden in all that the commands print.
@@ -51,18 +51,18 @@ type Sandbox struct {
 
 // Workspace is one Session's files.
 type Workspace struct {
-	Sandbox
+	Config
 	// Warn, if set, is told of work that a diff or a push leaves out.
 	Warn func(string)
 
 	store   *Store
 	session string
-	loan    Loan
+	shared  Shared
 }
 
-// Of returns a Session's Workspace, which need not exist yet.
-func (s *Store) Of(session string, sandbox Sandbox) *Workspace {
-	return &Workspace{Sandbox: sandbox, store: s, session: session}
+// Workspace returns a Session's Workspace, which need not exist yet.
+func (s *Store) Workspace(session string, config Config) *Workspace {
+	return &Workspace{Config: config, store: s, session: session}
 }
 
 // Dir is the work directory of the Session with this id.
@@ -81,7 +81,7 @@ func (s *Store) Sessions() (ids []string) {
 func (s *Store) Space() (disk.Space, error) { return disk.SpaceAt(s.dataDir) }
 
 // Dir is the agent's working directory.
-func (w *Workspace) Dir() string { return w.store.Dir(cmp.Or(w.loan.Lender, w.session)) }
+func (w *Workspace) Dir() string { return w.store.Dir(cmp.Or(w.shared.Owner, w.session)) }
 
 // OwnDir is Dir, unless that is borrowed.
 func (w *Workspace) OwnDir() string { return w.store.Dir(w.session) }
@@ -91,8 +91,8 @@ func (w *Workspace) private(parts ...string) string {
 	return filepath.Join(append([]string{w.store.dataDir, "sessions", w.session}, parts...)...)
 }
 
-// temp is not among the Session's other directories, whose paths leave no room for a socket's name.
-func (w *Workspace) temp() string {
+// tempDir is not among the Session's other directories, whose paths leave no room for a socket's name.
+func (w *Workspace) tempDir() string {
 	digest := sha256.Sum256([]byte(w.session))
 	return filepath.Join(w.store.dataDir, "tmp", hex.EncodeToString(digest[:6]))
 }
@@ -113,7 +113,7 @@ func (w *Workspace) lock() (unlock func()) {
 // Layout is what a work directory was given. It is stored last, so it also says that this is done.
 type Layout struct {
 	Repositories []Checkout `json:"repositories"`
-	Loan         Loan       `json:"loan,omitzero"`
+	Shared       Shared     `json:"loan,omitzero"`
 }
 
 // Checkout is a repository in a work directory.
@@ -131,7 +131,7 @@ type Checkout struct {
 // Layout returns nil until the work directory is ready.
 func (s *Store) Layout(session string) (*Layout, error) {
 	var layout Layout
-	if found, err := readJSON(s.Of(session, Sandbox{}).private("layout.json"), &layout); !found {
+	if found, err := readJSON(s.Workspace(session, Config{}).private("layout.json"), &layout); !found {
 		return nil, err
 	}
 	return &layout, nil
@@ -169,10 +169,10 @@ func (s *Store) Check() error {
 
 // Delete removes all of a Session's files.
 func (s *Store) Delete(session string) error {
-	w := s.Of(session, Sandbox{})
+	w := s.Workspace(session, Config{})
 	defer w.lock()()
 	defer s.locks.Delete(session)
-	return errors.Join(removeAll(w.OwnDir()), removeAll(w.temp()), removeAll(w.private()))
+	return errors.Join(removeAll(w.OwnDir()), removeAll(w.tempDir()), removeAll(w.private()))
 }
 
 // removeAll follows no link, and gets past the read-only directories that tools leave behind.

@@ -19,15 +19,17 @@ var _ = Describe("granting paths", func() {
 	}
 	BeforeEach(func() { top = resolveAll([]string{GinkgoT().TempDir()})[0] })
 
-	It("goes around a hole, and through no link into it", func() {
+	It("leaves out an excluded path, and any link into it", func() {
 		plant("a", "state/other", "state/data/kubeconfig")
 		Expect(os.Symlink(at("state/data"), at("link"))).To(Succeed())
-		holes := []string{at("state/data")}
-		Expect(around([]string{top, at("link"), at("link/kubeconfig"), "relative"}, holes, holes)).To(Equal([]string{at("a"), at("state/other")}))
+		excluded := []string{at("state/data")}
+		roots := []string{top, at("link"), at("link/kubeconfig"), "relative"}
+		Expect(excluding(roots, excluded, excluded)).To(Equal([]string{at("a"), at("state/other")}))
 	})
 
 	It("grants a toolchain on PATH whole, but neither a project nor a home that merely has a bin", func() {
-		plant("go/bin/go", "go/pkg/tool/x", "project/bin/x", "bin/x", "pyvenv.cfg", ".local/bin/x", ".local/lib/pkgconfig/x", "npm/node_modules/pi/cli.js", "notes/script")
+		plant("go/bin/go", "go/pkg/tool/x", "project/bin/x", "bin/x", "pyvenv.cfg", ".local/bin/x",
+			".local/lib/pkgconfig/x", "npm/node_modules/pi/cli.js", "notes/script")
 		Expect(os.Symlink(at("npm/node_modules/pi/cli.js"), at("bin/pi"))).To(Succeed())
 		Expect(os.Symlink(at("notes/script"), at("bin/script"))).To(Succeed())
 		Expect(resolveAll(findToolchains([]string{at("go/bin"), at("project/bin"), at("bin"), at(".local/bin")}, []string{"HOME=" + top}))).
@@ -37,7 +39,9 @@ var _ = Describe("granting paths", func() {
 	It("allows a host path only under a root, and never in the data directory", func() {
 		plant("root/ok", "root/data/kubeconfig", "rooted/no")
 		host := NewHost(nil, at("root/data"))
-		for path, want := range map[string]bool{"root/ok": true, "root/data/kubeconfig": false, "rooted/no": false, "root/../rooted/no": false, "root/missing": false} {
+		for path, want := range map[string]bool{
+			"root/ok": true, "root/data/kubeconfig": false, "rooted/no": false, "root/../rooted/no": false, "root/missing": false,
+		} {
 			_, allowed := host.HostPath(top+"/"+path, []string{at("root")})
 			Expect(allowed).To(Equal(want), path)
 		}

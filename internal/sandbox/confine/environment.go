@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// inherited lists what a tree gets of the host's environment, apart from LC_*.
+// inherited lists what a process gets of the host's environment, apart from LC_*.
 var inherited = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "LANG", "LANGUAGE", "TZ",
 
@@ -28,16 +28,13 @@ func Inherited(environ []string) []string {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.Contains(inherited, strings.ToUpper(name)) && !strings.HasPrefix(name, "LC_")
 	})
-	// rustup would look in the tree's private home.
+	// rustup would look in the process's private home.
 	rustup := filepath.Join(Lookup(env, "HOME"), ".rustup")
 	if _, err := os.Stat(rustup); err == nil && Lookup(env, "RUSTUP_HOME") == "" {
 		env = append(env, "RUSTUP_HOME="+rustup)
 	}
 	return env
 }
-
-// Environment is what a tree on this host inherits.
-func (h *Host) Environment() []string { return Inherited(h.environ) }
 
 // Lookup returns a variable's last value. Case does not matter, as on Windows and for proxies.
 func Lookup(env []string, name string) string {
@@ -49,7 +46,7 @@ func Lookup(env []string, name string) string {
 	return ""
 }
 
-// LookPath returns the program on the environment's PATH, or nothing. It passes over relative
+// LookPath returns the program on the environment's PATH, or "". It skips relative
 // entries, which would find programs in the agent's workspace.
 func LookPath(env []string, name string) string {
 	for _, dir := range pathDirs(env) {

@@ -9,14 +9,15 @@ import (
 
 const (
 	readAccess = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
-	// fileAccess is all that applies to something other than a directory.
+	// fileAccess are the rights that apply to anything but a directory.
 	fileAccess = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSResolveUnix
 )
 
+// partlyOpen are directories that every process gets with limited rights.
 var partlyOpen = map[string]landlock.AccessFSSet{
 	// Named semaphores live here. They work without the right to list the names of others.
 	"/dev/shm": ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSMakeReg | ll.AccessFSRemoveFile,
-	// Its files are granted one by one, around the credentials, whose names are no secret.
+	// Its files are granted one by one, except for the credentials. Their names are no secret.
 	"/etc": ll.AccessFSReadDir,
 }
 
@@ -28,33 +29,39 @@ func kernelABI() int {
 	return abi
 }
 
-// newRuleset leaves the network alone: the agent needs it, for its model and its packages.
-func newRuleset(abi int, paths Paths, holdsNothingPrivate func(dir string) bool) (*os.File, error) {
-	handled, scoped := landlock.AccessFSSet(ll.AccessFSTruncate-1), landlock.ScopedSet(0)
+// newRuleset allows the paths, and the partlyOpen directories that hold none of the private paths. It leaves the
+// network alone, which the agent needs for its model and its packages.
+func newRuleset(abi int, paths Paths, private []string) (*os.File, error) {
+	handled := landlock.AccessFSSet(ll.AccessFSTruncate - 1) // These are all the rights of version 2.
+	var scoped landlock.ScopedSet
 	if abi >= filesABI {
 		handled |= ll.AccessFSTruncate
 	}
-	if abi >= 6 {
+	if abi >= scopesABI {
 		scoped = ll.ScopeSignal | ll.ScopeAbstractUnixSocket
 	}
-	if abi >= 9 {
+	if abi >= unixSocketsABI {
 		handled |= ll.AccessFSResolveUnix
 	}
 
 	var rules []landlock.Rule
 	allow := func(access landlock.AccessFSSet, paths ...string) {
 		for _, path := range paths {
-			if info, err := os.Stat(path); err == nil && info.IsDir() {
-				rules = append(rules, landlock.PathAccess(access&handled, path).IgnoreIfMissing())
-			} else if err == nil {
-				rules = append(rules, landlock.PathAccess(access&handled&fileAccess, path).IgnoreIfMissing())
+			info, err := os.Stat(path)
+			if err != nil {
+				continue
 			}
+			rights := access & handled
+			if !info.IsDir() {
+				rights &= fileAccess
+			}
+			rules = append(rules, landlock.PathAccess(rights, path).IgnoreIfMissing())
 		}
 	}
 	allow(readAccess, paths.Read...)
 	allow(handled&^(ll.AccessFSMakeChar|ll.AccessFSMakeBlock), paths.Write...)
 	for dir, access := range partlyOpen {
-		if holdsNothingPrivate(dir) {
+		if !holdsAny(dir, private) {
 			allow(access, dir)
 		}
 	}

@@ -9,4 +9,4 @@ import (
 
 func kernelABI() int { return -1 }
 
-func newRuleset(int, Paths, func(string) bool) (*os.File, error) { return nil, errors.ErrUnsupported }
+func newRuleset(int, Paths, []string) (*os.File, error) { return nil, errors.ErrUnsupported }

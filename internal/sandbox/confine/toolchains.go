@@ -11,7 +11,7 @@ import (
 	"github.com/piloop/piloop/internal/storage/stamp"
 )
 
-// installationMarks tell a toolchain's own directory from a project that merely has a bin.
+// installationMarks distinguish a toolchain's own directory from a project that merely has a bin.
 var installationMarks = []string{
 	"pkg/tool",      // Go
 	"include/node",  // Node
@@ -27,49 +27,65 @@ var installationMarks = []string{
 	"lib/pkgconfig", // most of what is built from source
 }
 
-// toolchains finds what the programs on PATH need in order to run. It looks again when one of
-// PATH's directories has changed.
-type toolchains struct {
-	mu    sync.Mutex
-	stamp string
+// toolchainVariables name files and directories that toolchains need.
+var toolchainVariables = []string{
+	"RUSTUP_HOME", "PYENV_ROOT", "JAVA_HOME", "GOROOT", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR",
+}
+
+// toolchainCache holds the last result of findToolchains, which reads every directory on PATH.
+var toolchainCache struct {
+	sync.Mutex
+	key   string
 	paths []string
 }
 
-func (t *toolchains) of(environ []string) []string {
-	now := stamp.Content(pathDirs(environ)...)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if now != t.stamp {
-		t.stamp, t.paths = now, findToolchains(resolveAll(pathDirs(environ)), Inherited(environ))
+// toolchains returns the paths that the programs on PATH need in order to run. It searches again when a directory on
+// PATH has changed.
+func toolchains(env []string) []string {
+	key := strings.Join(env, "\x00") + stamp.Content(pathDirs(env)...)
+	toolchainCache.Lock()
+	defer toolchainCache.Unlock()
+	if key != toolchainCache.key {
+		toolchainCache.key = key
+		toolchainCache.paths = findToolchains(resolveAll(pathDirs(env)), env)
 	}
-	return t.paths
+	return toolchainCache.paths
 }
 
-func pathDirs(environ []string) []string { return filepath.SplitList(Lookup(environ, "PATH")) }
+func pathDirs(env []string) []string { return filepath.SplitList(Lookup(env, "PATH")) }
 
-func findToolchains(dirs, env []string) (paths []string) {
+func findToolchains(dirs, env []string) []string {
 	home := strings.Join(resolveAll([]string{Lookup(env, "HOME")}), "")
-	for _, name := range []string{"RUSTUP_HOME", "PYENV_ROOT", "JAVA_HOME", "GOROOT", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"} {
+	var paths []string
+	for _, name := range toolchainVariables {
 		paths = append(paths, Lookup(env, name))
 	}
 	for _, dir := range dirs {
 		paths = append(paths, installationOf(dir, dir, home))
 		if dir == "/usr/bin" || dir == "/usr/sbin" {
-			continue // Thousands of links, which stay within the system.
+			continue // These hold thousands of links, which stay within the system.
 		}
-		entries, _ := os.ReadDir(dir) // What cannot be listed holds no program.
-		for _, entry := range entries {
-			if entry.Type()&fs.ModeSymlink != 0 {
-				for _, program := range resolveAll([]string{filepath.Join(dir, entry.Name())}) {
-					if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
-						paths = append(paths, installationOf(filepath.Dir(program), program, home))
-					}
-				}
-			}
+		for _, program := range linkedPrograms(dir) {
+			paths = append(paths, installationOf(filepath.Dir(program), program, home))
 		}
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// linkedPrograms returns the executables that the links in a directory lead to.
+func linkedPrograms(dir string) []string {
+	entries, _ := os.ReadDir(dir) // A directory that cannot be listed offers no program.
+	var links []string
+	for _, entry := range entries {
+		if entry.Type()&fs.ModeSymlink != 0 {
+			links = append(links, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return slices.DeleteFunc(resolveAll(links), func(target string) bool {
+		info, err := os.Stat(target)
+		return err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0
+	})
 }
 
 // installationOf returns the installation that a directory of programs belongs to, or else the fallback.
@@ -78,7 +94,7 @@ func installationOf(bin, fallback, home string) string {
 		return filepath.Join(project, "node_modules")
 	}
 	prefix := filepath.Dir(bin)
-	if Within(home, prefix) || filepath.Base(prefix) == ".local" { // Beside these programs are the user's own files.
+	if Within(home, prefix) || filepath.Base(prefix) == ".local" { // The user's own files lie beside these programs.
 		return fallback
 	}
 	for _, mark := range installationMarks {

@@ -1,12 +1,12 @@
 // Package proctable finds the members of a process tree in the system's process table.
 //
-// The supervisor imports it, so on Linux it must keep to the few packages that the supervisor may.
+// The supervisor imports it, so on Linux it must import as little as the supervisor does.
 package proctable
 
 import "strconv"
 
-// MarkVariable is in the environment of a tree's processes. It finds them when the line of
-// parents no longer does.
+// MarkVariable is in the environment of a tree's processes. It identifies them when their
+// parents have died.
 const MarkVariable = "PILOOP_TREE"
 
 // Process is one row of the table.
@@ -16,7 +16,7 @@ type Process struct {
 	Name   string
 }
 
-// ID tells a process from a later one that reuses its pid.
+// ID distinguishes a process from a later one that reuses its pid.
 type ID struct {
 	PID     int
 	Started int64
@@ -37,7 +37,7 @@ func family(table []Process, isRoot func(Process) bool) []Process {
 	}
 	for i := 0; i < len(members); i++ {
 		for _, child := range children[members[i].PID] {
-			if child.Started >= members[i].Started { // Else its parent's pid has been reused.
+			if child.Started >= members[i].Started { // An older process had another parent with this pid.
 				members = append(members, child)
 			}
 		}

@@ -28,6 +28,6 @@ func (p Process) Signal(signal syscall.Signal) {
 	}
 	defer handle.Release()
 	if now, found := find(p.PID); found && now.ID == p.ID {
-		_ = handle.Signal(signal) // One that cannot be signalled stays in the table, and is reported.
+		_ = handle.Signal(signal) // A process that cannot be signalled stays in the table, and is reported.
 	}
 }

@@ -9,10 +9,10 @@ import (
 
 func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-// killGroup first stops the leader, which proves that the group's id is still its own and keeps it so.
+// killGroup first suspends the leader. That proves that the group's id has not been reused, and keeps it from being reused.
 func killGroup(leader *os.Process) {
 	if leader.Signal(syscall.SIGSTOP) == nil {
-		_ = syscall.Kill(-leader.Pid, syscall.SIGKILL) // What escapes ends with the Turn.
+		_ = syscall.Kill(-leader.Pid, syscall.SIGKILL) // A process that has left the group ends with the Turn.
 		_ = leader.Kill()
 	}
 }

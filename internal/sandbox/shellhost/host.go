@@ -5,11 +5,15 @@ import (
 	"io"
 	"os"
 	"sync"
+	"syscall"
+
+	"github.com/piloop/piloop/internal/sandbox/supervisor"
 )
 
 func init() {
 	if len(os.Args) == 3 && os.Args[1] == Argument {
-		(&host{shell: os.Args[2]}).serve()
+		h := &host{shell: os.Args[2]}
+		h.serve()
 		os.Exit(0)
 	}
 }
@@ -21,12 +25,19 @@ type host struct {
 }
 
 func (h *host) serve() {
-	for message, err := Read(os.Stdin); err == nil; message, err = Read(os.Stdin) {
-		if process, found := h.running.Load(message.ID); found && message.Kind == Kill {
-			killGroup(process.(*os.Process))
-		} else if message.Kind == Run {
+	for {
+		message, err := Read(os.Stdin)
+		if err != nil {
+			return
+		}
+		switch message.Kind {
+		case Run:
 			if err := h.start(message.ID, string(message.Data)); err != nil {
-				h.send(Exit, message.ID, []byte(err.Error()))
+				h.send(Exit, message.ID, supervisor.Exit{Failure: err.Error()}.Encode())
+			}
+		case Kill:
+			if process, found := h.running.Load(message.ID); found {
+				killGroup(process.(*os.Process))
 			}
 		}
 	}
@@ -35,7 +46,7 @@ func (h *host) serve() {
 func (h *host) send(kind Kind, id string, data []byte) {
 	h.sending.Lock()
 	defer h.sending.Unlock()
-	_, _ = os.Stdout.Write(Message{kind, id, data}.Encode()) // If it fails, the tree is being ended.
+	_, _ = os.Stdout.Write(Message{Kind: kind, ID: id, Data: data}.Encode()) // If it fails, the tree is being ended.
 }
 
 func (h *host) start(id, command string) error {
@@ -48,34 +59,38 @@ func (h *host) start(id, command string) error {
 	if err != nil {
 		return err
 	}
-	process, err := os.StartProcess(h.shell, []string{h.shell, "-c", command}, &os.ProcAttr{Files: []*os.File{nothing, outputEnd, outputEnd}, Sys: ownGroup()})
+	attributes := &os.ProcAttr{Files: []*os.File{nothing, outputEnd, outputEnd}, Sys: ownGroup()}
+	process, err := os.StartProcess(h.shell, []string{h.shell, "-c", command}, attributes)
 	if err != nil {
-		_, _ = output.Close(), outputEnd.Close()
+		_ = output.Close()
+		_ = outputEnd.Close()
 		return err
 	}
 	h.running.Store(id, process)
 
 	// A job in the background keeps the pipe open, so a mark says where the command's own output ends.
-	mark, failure := []byte("\x00"+id), make(chan string, 1)
+	mark := []byte("\x00" + id)
+	exited := make(chan supervisor.Exit, 1)
 	go func() {
 		defer outputEnd.Close()
-		state, err := process.Wait()
+		exited <- wait(process)
 		h.running.Delete(id)
-		failure <- describe(state, err)
-		_, _ = outputEnd.Write(mark) // The reader below is there until it has come.
+		_, _ = outputEnd.Write(mark) // The goroutine below reads until the mark arrives.
 	}()
 	go func() {
 		defer output.Close()
 		h.forward(id, output, mark)
-		h.send(Exit, id, []byte(<-failure))
-		_, _ = io.Copy(io.Discard, output) // Such a job would die of a closed pipe.
+		exit := <-exited
+		h.send(Exit, id, exit.Encode())
+		_, _ = io.Copy(io.Discard, output) // A closed pipe would kill a job in the background.
 	}()
 	return nil
 }
 
-// forward sends what comes before the mark.
+// forward sends the output that comes before the mark.
 func (h *host) forward(id string, output io.Reader, mark []byte) {
-	buffer, held := make([]byte, 64<<10), 0
+	buffer := make([]byte, 64<<10)
+	held := 0 // These bytes at the start of the buffer may be the beginning of the mark.
 	for {
 		n, err := output.Read(buffer[held:])
 		read, _, found := bytes.Cut(buffer[:held+n], mark)
@@ -89,12 +104,10 @@ func (h *host) forward(id string, output io.Reader, mark []byte) {
 	}
 }
 
-func describe(state *os.ProcessState, err error) string {
-	switch {
-	case err != nil:
-		return err.Error()
-	case state.Success():
-		return ""
+func wait(process *os.Process) supervisor.Exit {
+	state, err := process.Wait()
+	if err != nil {
+		return supervisor.Exit{Failure: err.Error()}
 	}
-	return state.String()
+	return supervisor.ExitOf(state.Sys().(syscall.WaitStatus))
 }

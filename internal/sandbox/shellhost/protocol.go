@@ -12,7 +12,7 @@ import (
 	"github.com/piloop/piloop/internal/sandbox/supervisor"
 )
 
-// Argument is the host's first. The second is the path of the shell.
+// Argument is the host's first argument. The second is the path of the shell.
 const Argument = "--piloop-shell-host"
 
 // Kind says what a Message is.
@@ -23,8 +23,7 @@ const (
 	Run    Kind = 'r'
 	Kill   Kind = 'k'
 	Output Kind = 'o'
-	// Exit has no data if the command has succeeded.
-	Exit Kind = 'e'
+	Exit   Kind = 'e'
 )
 
 // Message is about one command.
@@ -35,10 +34,13 @@ type Message struct {
 	Data []byte
 }
 
-// Encode returns what Read takes.
+// Encode returns the frame that Read takes.
 func (m Message) Encode() []byte {
 	return supervisor.Frame(append([]byte(string(m.Kind)+m.ID+" "), m.Data...))
 }
+
+// Exit returns the content of a Message of that kind.
+func (m Message) Exit() supervisor.Exit { return supervisor.DecodeExit(m.Data) }
 
 // Read returns the next message.
 func Read(r io.Reader) (Message, error) {

@@ -8,8 +8,8 @@ import (
 	"unsafe"
 )
 
-// A confined child begins as this binary once more, which confines itself and then becomes the
-// child. No thread of the supervisor may do that, since the child could then trace it.
+// The confiner is another run of this binary, which confines itself and then executes the child. A thread of the
+// supervisor cannot do this, because the child could then trace that thread.
 const confinerName = "piloop-confine"
 
 // The confiner's further descriptors. rulesetFD is the same as the supervisor's.
@@ -26,13 +26,14 @@ const (
 
 func init() {
 	if len(os.Args) > 0 && os.Args[0] == confinerName {
-		_, _ = syscall.Write(failureFD, []byte(becomeChild().Error()))
+		err := becomeChild()
+		_, _ = syscall.Write(failureFD, []byte(err.Error()))
 		syscall.Exit(1)
 	}
 }
 
 func spawn(launch Launch, input *os.File, attributes *syscall.SysProcAttr) (int, error) {
-	if !launch.Confined {
+	if launch.Unconfined {
 		return forkExec(launch, input, attributes)
 	}
 	failure, failureEnd, err := os.Pipe()
@@ -45,15 +46,18 @@ func spawn(launch Launch, input *os.File, attributes *syscall.SysProcAttr) (int,
 		return 0, err
 	}
 	files := []uintptr{input.Fd(), 1, 2, failureEnd.Fd(), launchEnd.Fd()}
-	if launch.Landlocked {
+	if launch.HasRuleset {
 		files = append(files, rulesetFD)
 	}
-	// It does not get the child's environment, which must have no effect before the confinement has.
-	pid, err := syscall.ForkExec("/proc/self/exe", []string{confinerName}, &syscall.ProcAttr{Env: os.Environ(), Files: files, Sys: attributes})
-	if err := errors.Join(err, failureEnd.Close(), launchEnd.Close()); err != nil {
+	// The confiner does not get the child's environment, which must have no effect before the process is confined.
+	confiner := &syscall.ProcAttr{Env: os.Environ(), Files: files, Sys: attributes}
+	pid, err := syscall.ForkExec("/proc/self/exe", []string{confinerName}, confiner)
+	_ = failureEnd.Close()
+	_ = launchEnd.Close()
+	if err != nil {
 		return 0, err
 	}
-	_, _ = launches.Write(launch.Frames()) // If it has died, its exit is reported as the child's.
+	_, _ = launches.Write(launch.Encode()) // If the confiner has died, its exit is reported as the child's.
 	_ = launches.Close()
 	if cause, _ := io.ReadAll(failure); len(cause) > 0 {
 		return 0, errors.New(string(cause))
@@ -77,11 +81,13 @@ func becomeChild() error {
 	if _, _, errno := syscall.RawSyscall6(syscall.SYS_PRCTL, prSetNoNewPrivs, 1, 0, 0, 0, 0); errno != 0 {
 		return os.NewSyscallError("prctl", errno)
 	}
-	header, none := [2]uint32{capabilityVersion, 0}, [6]uint32{}
-	if _, _, errno := syscall.RawSyscall(syscall.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&none)), 0); errno != 0 {
+	header := [2]uint32{capabilityVersion, 0}
+	var noCapabilities [6]uint32
+	_, _, errno := syscall.RawSyscall(syscall.SYS_CAPSET, uintptr(unsafe.Pointer(&header)), uintptr(unsafe.Pointer(&noCapabilities)), 0)
+	if errno != 0 {
 		return os.NewSyscallError("capset", errno)
 	}
-	if launch.Landlocked {
+	if launch.HasRuleset {
 		if _, _, errno := syscall.RawSyscall(sysLandlockRestrictSelf, rulesetFD, 0, 0); errno != 0 {
 			return os.NewSyscallError("landlock_restrict_self", errno)
 		}

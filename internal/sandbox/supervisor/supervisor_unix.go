@@ -5,7 +5,6 @@ package supervisor
 import (
 	"os"
 	"os/signal"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -24,48 +23,50 @@ func init() {
 	}
 }
 
-// supervise returns only when there is no tree, so that its exit proves that there is none.
+// supervise returns only when there is no tree, so the supervisor's exit proves that the tree is gone.
 func supervise() {
 	syscall.CloseOnExec(reportsFD)
 	syscall.CloseOnExec(lockFD)
 	syscall.CloseOnExec(rulesetFD)
 	syscall.CloseOnExec(stdinFD)
 	reports := os.NewFile(reportsFD, "reports")
-	report := func(text string) { _, _ = reports.Write(Frame([]byte(text))) } // Nobody may be listening.
+	report := func(payload []byte) { _, _ = reports.Write(Frame(payload)) } // The node agent may have died.
 
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 
 	child, err := startChild()
 	if err != nil {
-		report(err.Error())
+		report([]byte(err.Error()))
 		return
 	}
-	report("")
+	report(nil)
 
-	exited, childless, orphaned := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	exited := make(chan struct{})
+	childless := make(chan struct{})
+	disconnected := make(chan struct{})
 	go func() {
 		defer close(childless)
 		reap(child.pid, func(status syscall.WaitStatus) {
-			report(describe(status))
+			report(ExitOf(status).Encode())
 			close(exited)
 		})
 	}()
 	go func() {
-		defer close(orphaned)
+		defer close(disconnected)
 		child.relayInput()
 	}()
 
 	tree := watchTree(childless)
-	var patience time.Duration
+	var scanDelay time.Duration
 	select {
 	case <-exited:
-		patience = firstScanDelay // Most leave nothing behind, and then need no scan.
-	case <-orphaned:
+		scanDelay = firstScanDelay // Most children leave nothing behind, and then need no scan.
+	case <-disconnected:
 	case <-stop:
 	}
-	tree.end(patience)
-	_ = child.stdin.Close() // Only now: Pi would take an earlier end of input for the end of a prompt.
+	tree.end(scanDelay)
+	_ = child.stdin.Close() // Pi would take an earlier end of input for the end of a prompt.
 }
 
 type child struct {
@@ -83,9 +84,12 @@ func startChild() (*child, error) {
 		return nil, err
 	}
 	var input, stdin *os.File
-	if launch.Streamed {
+	if launch.StreamInput {
 		input = os.NewFile(stdinFD, "stdin")
-	} else if input, stdin, err = os.Pipe(); err != nil {
+	} else {
+		input, stdin, err = os.Pipe()
+	}
+	if err != nil {
 		return nil, err
 	}
 	pid, err := spawn(launch, input, attributes)
@@ -102,14 +106,14 @@ func forkExec(launch Launch, input *os.File, attributes *syscall.SysProcAttr) (i
 	})
 }
 
-// relayInput passes on the input once all of it is here, and returns when the node agent hangs up.
+// relayInput passes on the input once all of it is here, and returns when the node agent closes the pipe.
 func (c *child) relayInput() {
 	input, err := ReadFrame(os.Stdin)
 	if err != nil {
 		return
 	}
 	go func() {
-		_, _ = c.stdin.Write(input) // Fails only if the child has stopped reading.
+		_, _ = c.stdin.Write(input) // This fails only if the child has stopped reading.
 		_ = c.stdin.Close()
 	}()
 	_, _ = ReadFrame(os.Stdin)
@@ -124,35 +128,30 @@ func reap(child int, childExited func(syscall.WaitStatus)) {
 			return
 		}
 		if err == nil && pid == child {
-			child = 0
+			child = 0 // A later descendant may reuse the pid.
 			childExited(status)
 		}
 	}
 }
 
-func describe(status syscall.WaitStatus) string {
-	if status.Signaled() {
-		return "signal: " + status.Signal().String()
-	}
-	return "exit status " + strconv.Itoa(status.ExitStatus())
-}
-
-// end asks the tree to go, makes it go after the grace, and tries for as long as anything is left.
-func (t *tree) end(patience time.Duration) {
+// end sends the tree SIGTERM, and SIGKILL after the grace period. It returns when the tree is gone.
+func (t *tree) end(scanDelay time.Duration) {
 	deadline := time.Now().Add(Grace)
-	asked := map[proctable.ID]bool{}
-	for delay := patience; !t.goneWithin(delay); delay = min(max(2*delay, 2*firstScanDelay), maxScanDelay) {
-		first := len(asked) == 0
+	terminated := map[proctable.ID]bool{}
+	for !t.goneWithin(scanDelay) {
+		firstScan := len(terminated) == 0
 		for _, process := range t.members() {
+			// A process that appears later and has a living parent may be part of that parent's clean-up.
+			orphan := process.Parent == os.Getpid() || process.Parent == 1
 			switch {
 			case time.Now().After(deadline):
 				process.Signal(syscall.SIGKILL)
-			// A later process with a living parent may be that parent's way of cleaning up.
-			case !asked[process.ID] && (first || process.Parent == os.Getpid() || process.Parent == 1):
-				asked[process.ID] = true
+			case !terminated[process.ID] && (firstScan || orphan):
+				terminated[process.ID] = true
 				process.Signal(syscall.SIGTERM)
 				process.Signal(syscall.SIGCONT)
 			}
 		}
+		scanDelay = min(2*max(scanDelay, firstScanDelay), maxScanDelay)
 	}
 }

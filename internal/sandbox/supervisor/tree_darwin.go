@@ -19,11 +19,11 @@ func spawn(launch Launch, input *os.File, attributes *syscall.SysProcAttr) (int,
 }
 
 // tree is a best effort on macOS, where orphans go to launchd. It holds each process that carries
-// the mark or was once seen below one that did. One that drops the mark and is orphaned between two
+// the mark or was once seen below a marked process. A process that drops the mark and is orphaned between two
 // scans escapes.
 type tree struct {
 	mu sync.Mutex
-	// member remembers the verdict on each process, since reading environments is slow.
+	// member remembers whether each process belongs to the tree, since reading environments is slow.
 	member map[proctable.ID]bool
 }
 
@@ -40,20 +40,20 @@ func watchTree(<-chan struct{}) *tree {
 func (t *tree) members() []proctable.Process {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	verdicts := map[proctable.ID]bool{}
+	scanned := map[proctable.ID]bool{}
 	family, err := proctable.Family(func(p proctable.Process) bool {
 		member, known := t.member[p.ID]
 		if !known {
 			member = p.PID != os.Getpid() && (p.Parent == os.Getpid() || p.Marked(os.Getenv(proctable.MarkVariable)))
 		}
-		verdicts[p.ID] = member
+		scanned[p.ID] = member
 		return member
 	})
 	for _, process := range family {
-		verdicts[process.ID] = true
+		scanned[process.ID] = true
 	}
 	if err == nil {
-		t.member = verdicts
+		t.member = scanned
 	}
 	return family
 }

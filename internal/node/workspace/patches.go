@@ -31,9 +31,9 @@ func (p Patch) Command() string {
 	return "git -C " + p.Repository + " apply ../" + p.Path
 }
 
-// HandBack writes all that has changed in a Branch to the source's work directory, and warns of what
+// ExportPatches writes all that has changed in a Branch to the source's work directory, and warns of what
 // no patch can hold.
-func (w *Workspace) HandBack(ctx context.Context, source *Workspace, name string) (patches []Patch, err error) {
+func (w *Workspace) ExportPatches(ctx context.Context, source *Workspace, name string) (patches []Patch, err error) {
 	layout, err := w.store.Layout(w.session)
 	if layout == nil {
 		return nil, cmp.Or(err, errNotReady)

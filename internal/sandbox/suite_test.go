@@ -1,4 +1,4 @@
-package proctree
+package sandbox
 
 import (
 	"testing"
@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestProctree(t *testing.T) {
+func TestSandbox(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "proctree")
+	RunSpecs(t, "sandbox")
 }

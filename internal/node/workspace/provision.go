@@ -103,7 +103,7 @@ func (w *Workspace) setUp(ctx context.Context, layout *Layout, script string) er
 	ctx, cancel := context.WithTimeoutCause(ctx, setupTimeout, errors.New("it ran for over an hour"))
 	defer cancel()
 	output := redact.NewTail(maxSetupOutput, w.Secrets...)
-	if err := w.Shell(ctx, layout, script, endTimeout, output); err != nil {
+	if err := w.RunScript(ctx, layout, script, stopTimeout, output); err != nil {
 		return fmt.Errorf("spec.workspace.setup: %w:\n%s", err, output)
 	}
 	return nil

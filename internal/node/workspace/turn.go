@@ -13,8 +13,11 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/node/skills"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -24,10 +27,46 @@ const (
 	maxInstructionBytes = 256 << 10
 )
 
-// Instructions tells the model of its surroundings, with what each repository asks of an agent.
-func (w *Workspace) Instructions(layout *Layout) (string, error) {
+// PrepareTurn completes a Turn with what its Session's workspace provides: the directories, the sandbox, the skills and
+// the instructions of the repositories. It also returns the layout, which is empty if the Session has none.
+// A skill or an instructions file that cannot be used is a problem.
+func (s *Store) PrepareTurn(turn engine.Turn, config Config, skills []Skill) (engine.Turn, *Layout, error) {
+	w, layout, err := s.Open(turn.Session, config)
+	if err != nil {
+		return engine.Turn{}, nil, err
+	}
+	if layout == nil {
+		layout = &Layout{}
+	}
+	spec, err := w.agentSpec()
+	if err != nil {
+		return engine.Turn{}, nil, err
+	}
+	instructions, err := w.instructions(layout)
+	if err != nil {
+		return engine.Turn{}, nil, w.invalidConfiguration(err)
+	}
+	prepared, skillDirs, err := w.prepareSkills(skills)
+	if err != nil {
+		return engine.Turn{}, nil, w.invalidConfiguration(err)
+	}
+	turn.WorkDir = w.Dir()
+	turn.OwnDir = w.OwnDir()
+	turn.Project = instructions
+	turn.Skills = prepared
+	turn.Sandbox = spec.WithPaths(confine.Paths{Read: skillDirs})
+	return turn, layout, nil
+}
+
+func (w *Workspace) invalidConfiguration(cause error) error {
+	return problem.New(reason.InvalidConfiguration,
+		"Correct this, and send another Turn: %s.", redact.New(w.Secrets...).String(cause.Error()))
+}
+
+// instructions tells the model of its surroundings, with what each repository asks of an agent.
+func (w *Workspace) instructions(layout *Layout) (string, error) {
 	var text strings.Builder
-	if w.store.Host.ConfinesFiles() && !w.loan.ReadOnly {
+	if w.store.Host.ConfinesFiles() && !w.shared.ReadOnly {
 		text.WriteString("You can write only below the working directory, $HOME and $TMPDIR. /tmp is not writable, and pseudo-terminals may not be available.\n")
 	}
 	if len(layout.Repositories) == 0 {
@@ -89,8 +128,8 @@ type Skill struct {
 	HostPath string
 }
 
-// Skills checks the skills, and returns them, and the directories that must be made readable.
-func (w *Workspace) Skills(all []Skill) (checked []engine.Skill, readable []string, err error) {
+// prepareSkills checks the skills, and returns them, and the directories that must be made readable.
+func (w *Workspace) prepareSkills(all []Skill) (checked []engine.Skill, readable []string, err error) {
 	if err := w.writeSkills(all); err != nil {
 		return nil, nil, err
 	}

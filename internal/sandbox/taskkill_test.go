@@ -1,4 +1,4 @@
-package proctree
+package sandbox
 
 import (
 	"path/filepath"
