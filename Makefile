@@ -14,7 +14,7 @@ LABELS ?= !release
 ARCHS ?= amd64 arm64
 PACKAGES ?= $(shell go list ./... | grep -v /test/e2e)
 # The packages that differ between systems. The rest needs cgo, and so a compiler for that system.
-PORTABLE := ./internal/sandbox/... ./internal/builtin/... ./internal/node/mcpclient ./internal/node/workspace ./internal/storage/disk ./internal/client/local ./pkg/piexec
+PORTABLE := ./internal/sandbox/... ./internal/git ./internal/builtin/... ./internal/node/mcpclient ./internal/node/workspace ./internal/storage/disk ./internal/client/local ./pkg/piexec
 
 .PHONY: build release demo test test-release race chaos bench soak fuzz lint generate check-generated pi kubernetes promtool chromium llama mcp-servers
 

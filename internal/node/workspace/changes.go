@@ -1,149 +1,180 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os/exec"
-	"slices"
 	"strings"
 )
 
-// rebase takes what is there now for what the Session was given.
-func (w *Workspace) rebase(ctx context.Context, trackers []tracker) error {
-	defer w.lock()()
-	for _, t := range trackers {
-		m, err := t.marks()
-		if err != nil {
-			return err
-		}
-		if m.Base, err = t.snapshot(ctx, &m); errors.Is(err, exec.ErrNotFound) {
-			return nil // A Session without repositories can do without git, and without diffs.
-		} else if err != nil {
-			return err
-		}
-		m.Last = m.Base
-		if err := writeJSON(t.path("marks.json"), m); err != nil {
-			return err
-		}
-	}
-	return nil
+// change is the difference between two snapshots. It is stored for each Turn that has changed a file.
+type change struct {
+	From  string `json:"from"`
+	To    string `json:"to"`
+	Files int    `json:"files"`
 }
 
-// RecordChanges notes all that has changed since the last Turn as this one's work, and counts the files.
-func (w *Workspace) RecordChanges(ctx context.Context, turnUID string) (files int, err error) {
-	defer w.lock()()
-	layout, err := w.store.Layout(w.session)
-	if layout == nil {
-		return 0, errors.Join(err, errNotReady)
-	}
-	for _, t := range w.trackers(layout) {
-		done, err := t.record(ctx, turnUID)
-		if err != nil {
-			return 0, err
+func (t tracker) changePath(turnUID string) string { return t.path("turns", turnUID+".json") }
+
+// resetBase makes the present files the base of all diffs, so that they do not count as the agent's work.
+func (w *Workspace) resetBase(ctx context.Context, trackers []tracker) error {
+	err := w.locked(ctx, func(ctx context.Context) error {
+		for _, t := range trackers {
+			if err := t.resetBase(ctx); err != nil {
+				return err
+			}
 		}
-		files += done.Files
+		return nil
+	})
+	if errors.Is(err, exec.ErrNotFound) {
+		return nil // A Session without repositories can do without git, and without diffs.
+	}
+	return err
+}
+
+func (t tracker) resetBase(ctx context.Context) error {
+	m, err := t.readMarks()
+	if err != nil {
+		return err
+	}
+	tree, err := t.snapshot(ctx, &m)
+	if err != nil {
+		return err
+	}
+	m.Base = tree
+	m.Last = tree
+	return t.writeMarks(m)
+}
+
+// RecordChanges stores all that has changed since the last Turn as this Turn's work, and returns the number of files.
+// It may be repeated after a crash.
+func (w *Workspace) RecordChanges(ctx context.Context, turnUID string) (int, error) {
+	files := 0
+	err := w.locked(ctx, func(ctx context.Context) error {
+		layout, err := w.store.requireLayout(w.session)
+		if err != nil {
+			return err
+		}
+		for _, t := range w.trackers(layout) {
+			changed, err := t.recordChanges(ctx, turnUID)
+			if err != nil {
+				return err
+			}
+			files += changed
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
 	return files, nil
 }
 
-// record may be repeated after a crash.
-func (t tracker) record(ctx context.Context, turnUID string) (change, error) {
-	m, err := t.marks()
-	before, done := m, change{From: m.Last}
-	if _, readErr := readJSON(t.path("turns", turnUID+".json"), &done); errors.Join(err, readErr) != nil {
-		return done, errors.Join(err, readErr)
+func (t tracker) recordChanges(ctx context.Context, turnUID string) (int, error) {
+	before, err := t.readMarks()
+	if err != nil {
+		return 0, err
 	}
-	if done.To, err = t.snapshot(ctx, &m); err != nil {
-		return done, err
+	// An attempt before a crash may have moved the marks already. Its record then has the Turn's true start.
+	made := change{From: before.Last}
+	if err := readJSON(t.changePath(turnUID), &made); err != nil {
+		return 0, err
 	}
-	if m.Last = done.To; done.To != done.From {
-		names, err := t.git().changed(ctx, done.From, done.To)
-		if done.Files = len(names); err == nil {
-			err = writeJSON(t.path("turns", turnUID+".json"), done)
-		}
+	after := before
+	made.To, err = t.snapshot(ctx, &after)
+	if err != nil {
+		return 0, err
+	}
+	if made.To != made.From {
+		names, err := t.git().ChangedFiles(ctx, made.From, made.To)
 		if err != nil {
-			return done, err
+			return 0, err
+		}
+		made.Files = len(names)
+		if err := writeJSON(t.changePath(turnUID), made); err != nil {
+			return 0, err
 		}
 	}
-	if m == before {
-		return done, nil
+	after.Last = made.To
+	if after == before {
+		return made.Files, nil
 	}
-	return done, writeJSON(t.path("marks.json"), m)
+	return made.Files, t.writeMarks(after)
 }
 
-var errNotReady = badRequestf("the Session's workspace is not ready yet")
-
-// Span picks the work to show. Its zero value is all of the Session's, up to now.
+// Span selects the work to show. Its zero value is all of the Session's work up to now.
 type Span struct {
 	TurnUID string
-	// Running says that the Turn has not been recorded yet.
+	// Running says that the Turn's changes have not been recorded yet.
 	Running bool
 }
 
-// Diff writes a patch that `git apply` takes at the top of the repository.
+// Diff writes a patch that `git apply` takes at the top of the repository. It holds no lock while it writes.
 func (w *Workspace) Diff(ctx context.Context, repository string, span Span, out io.Writer) error {
-	t, checkout, err := w.choose(repository)
+	checkout, err := w.Checkout(repository)
 	if err != nil {
 		return err
 	}
-	done, err := t.changeIn(ctx, span)
-	if t.warnOfSubmodules(ctx, checkout); err != nil {
+	t := w.tracker(checkout.Name)
+	made, err := t.changeIn(ctx, span)
+	if err != nil {
 		return err
 	}
-	return t.writePatch(ctx, done, out)
+	t.warnOfSubmodules(ctx, checkout)
+	return t.writePatch(ctx, made, out)
 }
 
-func (t tracker) writePatch(ctx context.Context, done change, out io.Writer) error {
-	if done.From == done.To {
+func (t tracker) changeIn(ctx context.Context, span Span) (change, error) {
+	var made change
+	err := t.w.locked(ctx, func(ctx context.Context) error {
+		if span.TurnUID != "" && !span.Running {
+			return readJSON(t.changePath(span.TurnUID), &made)
+		}
+		m, err := t.readMarks()
+		if err != nil {
+			return err
+		}
+		made.From = m.Base
+		if span.Running {
+			made.From = m.Last
+		}
+		made.To, err = t.snapshot(ctx, &m)
+		return err
+	})
+	return made, err
+}
+
+// writePatch needs no lock, because snapshots never change.
+func (t tracker) writePatch(ctx context.Context, made change, out io.Writer) error {
+	if made.From == made.To {
 		return nil
 	}
-	return t.git().stream(ctx, out, "diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", done.From, done.To)
+	return t.git().Stream(ctx, out,
+		"diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", made.From, made.To)
 }
 
-func (t tracker) changeIn(ctx context.Context, span Span) (done change, err error) {
-	defer t.w.lock()()
-	if span.TurnUID != "" && !span.Running {
-		_, err := readJSON(t.path("turns", span.TurnUID+".json"), &done)
-		return done, err
-	}
-	m, err := t.marks()
-	if err != nil {
-		return done, err
-	}
-	if done.From = m.Base; span.Running {
-		done.From = m.Last
-	}
-	done.To, err = t.snapshot(ctx, &m)
-	return done, err
-}
-
-// choose returns the repository of that name, or for no name the only one.
-func (w *Workspace) choose(name string) (tracker, Checkout, error) {
-	layout, err := w.store.Layout(w.session)
-	if layout == nil {
-		return tracker{}, Checkout{}, cmp.Or(err, errNotReady)
-	}
-	if layout.Shared.Owner != "" {
-		return tracker{}, Checkout{}, badRequestf("this subagent worked in its parent's files, so its changes are among the parent's")
-	}
-	all := layout.Repositories
-	if i := slices.IndexFunc(all, func(c Checkout) bool { return c.Name == name || name == "" && len(all) == 1 }); i >= 0 {
-		return w.tracker(all[i].Name), all[i], nil
-	}
-	if len(all) == 0 && name == "" {
-		return w.tracker(""), Checkout{}, nil
-	}
-	names := make([]string, len(all))
-	for i := range all {
-		names[i] = all[i].Name
-	}
-	return tracker{}, Checkout{}, badRequestf("name one of the Session's repositories with --repository: it has [%s]", strings.Join(names, ", "))
-}
-
-// Checkout returns the repository of that name, or for no name the only one.
+// Checkout returns the repository with this name. An empty name selects the only repository, or the zero Checkout,
+// which stands for the whole work directory, if there is none.
 func (w *Workspace) Checkout(name string) (Checkout, error) {
-	_, checkout, err := w.choose(name)
-	return checkout, err
+	layout, err := w.store.requireLayout(w.session)
+	if err != nil {
+		return Checkout{}, err
+	}
+	switch {
+	case layout.Shared.Owner != "":
+		return Checkout{}, badRequestf("this subagent worked in its parent's files, so its changes are among the parent's")
+	case name == "" && len(layout.Repositories) == 0:
+		return Checkout{}, nil
+	case name == "" && len(layout.Repositories) == 1:
+		return layout.Repositories[0], nil
+	}
+	var names []string
+	for _, checkout := range layout.Repositories {
+		if checkout.Name == name {
+			return checkout, nil
+		}
+		names = append(names, checkout.Name)
+	}
+	return Checkout{}, badRequestf("name one of the Session's repositories with --repository: it has [%s]", strings.Join(names, ", "))
 }

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,35 +11,40 @@ import (
 	"time"
 )
 
-// CopyFrom gives a new Session another's work directory, and its snapshots. The copy counts only
-// after CompleteCopy, so one that a crash has cut short is never taken for whole.
+// CopyFrom gives a new Session a copy of another's work directory and snapshots. The copy counts only after
+// CompleteCopy, so a copy that a crash has cut short is never taken for a whole one.
 func (w *Workspace) CopyFrom(ctx context.Context, session string) error {
 	source := w.store.Workspace(session, Config{})
-	defer source.lock()()
-	if err := copyTree(ctx, source.Dir(), w.Dir()); err != nil {
-		return err
-	}
-	return copyTree(ctx, source.private("tracking"), w.private("tracking"))
+	return source.locked(ctx, func(ctx context.Context) error {
+		if err := copyTree(ctx, source.Dir(), w.Dir()); err != nil {
+			return err
+		}
+		return copyTree(ctx, source.private("tracking"), w.private("tracking"))
+	})
 }
 
-// CompleteCopy says that the copy of the source is complete.
+// CompleteCopy marks the Session as provisioned, with the layout of the Session that it was copied from.
 func (w *Workspace) CompleteCopy(source string) error {
 	layout, err := w.store.Layout(source)
 	if err != nil {
 		return err
 	}
-	layout = cmp.Or(layout, &Layout{})
+	if layout == nil {
+		layout = &Layout{}
+	}
 	for _, t := range w.trackers(layout) {
-		// What the source has pushed is not the copy's to replace.
-		if err := errors.Join(os.RemoveAll(t.path("pushed.json")), os.RemoveAll(t.path("turns"))); err != nil {
-			return err
+		// The copy has not run the source's Turns, and may not overwrite the source's pushes.
+		for _, name := range []string{pushedFile, "turns"} {
+			if err := os.RemoveAll(t.path(name)); err != nil {
+				return err
+			}
 		}
 	}
-	return writeJSON(w.private("layout.json"), layout)
+	return writeJSON(w.layoutPath(), layout)
 }
 
 func copyTree(ctx context.Context, source, destination string) error {
-	if err := renew(destination); err != nil {
+	if err := resetDir(destination); err != nil {
 		return err
 	}
 	from, err := os.OpenRoot(source)
@@ -56,42 +60,62 @@ func copyTree(ctx context.Context, source, destination string) error {
 		return err
 	}
 	defer to.Close()
-	return copier{from, to}.copyAll(ctx)
+	c := copier{from: from, to: to}
+	return c.copyAll(ctx)
 }
 
-// copier keeps modes and times, by which build tools go. It follows no link, and leaves out sockets
-// and pipes.
-type copier struct{ from, to *os.Root }
+// copier keeps modes and times, which build tools depend on. It follows no link, and leaves out sockets and pipes.
+type copier struct {
+	from, to *os.Root
+	// dirs get their attributes last, because they may be read-only.
+	dirs []copiedDir
+}
 
-func (c copier) copyAll(ctx context.Context) error {
-	type directory struct {
-		path string
-		info fs.FileInfo
-	}
-	var directories []directory
+type copiedDir struct {
+	path string
+	info fs.FileInfo
+}
+
+func (c *copier) copyAll(ctx context.Context) error {
 	err := filepath.Walk(c.from.Name(), func(path string, info fs.FileInfo, err error) error {
-		if err := errors.Join(err, ctx.Err()); err != nil {
+		if err != nil {
 			return err
 		}
-		switch path, _ = filepath.Rel(c.from.Name(), path); {
-		case path == ".":
-		case info.IsDir():
-			directories = append(directories, directory{path, info})
-			return c.to.Mkdir(path, 0o700)
-		case info.Mode().IsRegular():
-			return c.copyFile(path, info)
-		case info.Mode()&fs.ModeSymlink != 0:
-			return c.copyLink(path)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
-		return nil
+		relative, err := filepath.Rel(c.from.Name(), path)
+		if err != nil {
+			return err
+		}
+		return c.copyEntry(relative, info)
 	})
-	for _, dir := range slices.Backward(directories) { // Last, since one may be read-only.
-		err = errors.Join(err, c.copyAttributes(dir.path, dir.info))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, dir := range slices.Backward(c.dirs) {
+		if err := c.copyAttributes(dir.path, dir.info); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (c copier) copyFile(path string, info fs.FileInfo) error {
+func (c *copier) copyEntry(path string, info fs.FileInfo) error {
+	switch {
+	case path == ".":
+	case info.IsDir():
+		c.dirs = append(c.dirs, copiedDir{path, info})
+		return c.to.Mkdir(path, 0o700)
+	case info.Mode().IsRegular():
+		return c.copyFile(path, info)
+	case info.Mode()&fs.ModeSymlink != 0:
+		return c.copyLink(path)
+	}
+	return nil
+}
+
+func (c *copier) copyFile(path string, info fs.FileInfo) error {
 	in, err := c.from.Open(path)
 	if err != nil {
 		return err
@@ -101,13 +125,19 @@ func (c copier) copyFile(path string, info fs.FileInfo) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(out, in)
-	return errors.Join(err, out.Close(), c.copyAttributes(path, info))
+	if _, err := io.Copy(out, in); err != nil {
+		_ = out.Close()
+		return err
+	}
+	if err := out.Close(); err != nil {
+		return err
+	}
+	return c.copyAttributes(path, info)
 }
 
-// copyLink points an absolute link into the source at the copy, or writing through it would change
+// copyLink redirects an absolute link into the source to the copy. Otherwise, writing through the link would change
 // the source.
-func (c copier) copyLink(path string) error {
+func (c *copier) copyLink(path string) error {
 	target, err := c.from.Readlink(path)
 	if err != nil {
 		return err
@@ -118,6 +148,9 @@ func (c copier) copyLink(path string) error {
 	return c.to.Symlink(target, path)
 }
 
-func (c copier) copyAttributes(path string, info fs.FileInfo) error {
-	return errors.Join(c.to.Chtimes(path, time.Time{}, info.ModTime()), c.to.Chmod(path, info.Mode().Perm()))
+func (c *copier) copyAttributes(path string, info fs.FileInfo) error {
+	if err := c.to.Chtimes(path, time.Time{}, info.ModTime()); err != nil {
+		return err
+	}
+	return c.to.Chmod(path, info.Mode().Perm())
 }

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -12,11 +11,11 @@ import (
 	"github.com/piloop/piloop/internal/sandbox/confine"
 )
 
-// patchDir is where a work directory gets the changes that were made in its copies. No snapshot has it.
+// patchDir is where a parent's work directory gets the changes of its children. No snapshot includes it.
 const patchDir = ".piloop"
 
-// Patch has the changes to one repository, or to what lies beside them. It applies only from within
-// that, where its attributes hold.
+// Patch has the changes to one repository, or to the files beside the repositories. It must be applied from within the
+// repository, whose attributes it depends on.
 type Patch struct {
 	// Path is relative to the work directory.
 	Path, Repository string
@@ -31,39 +30,53 @@ func (p Patch) Command() string {
 	return "git -C " + p.Repository + " apply ../" + p.Path
 }
 
-// ExportPatches writes all that has changed in a Branch to the source's work directory, and warns of what
-// no patch can hold.
-func (w *Workspace) ExportPatches(ctx context.Context, source *Workspace, name string) (patches []Patch, err error) {
-	layout, err := w.store.Layout(w.session)
-	if layout == nil {
-		return nil, cmp.Or(err, errNotReady)
+// ExportPatches writes all that has changed since ProvisionCopy to the parent's work directory, as patches with this
+// name. It warns of changes that no patch can hold. Beside an error it returns the patches that it has written.
+func (w *Workspace) ExportPatches(ctx context.Context, parent *Workspace, name string) ([]Patch, error) {
+	layout, err := w.store.requireLayout(w.session)
+	if err != nil {
+		return nil, err
 	}
+	var patches []Patch
 	for i, t := range w.allTrackers(layout) {
-		var names []string
-		made, err := t.changeIn(ctx, Span{})
-		if err == nil && made.From != made.To {
-			names, err = t.git().changed(ctx, made.From, made.To)
-		}
-		patch := Patch{Path: path.Join(patchDir, strings.TrimSuffix(name+"."+t.name, ".")+".patch"), Repository: t.name, Files: len(names)}
-		if err == nil && patch.Files > 0 {
-			err = t.handOver(ctx, made, source, patch.Path)
-		}
+		patch, err := t.exportPatch(ctx, parent, name)
 		if err != nil {
 			return patches, err
 		}
 		if patch.Files > 0 {
 			patches = append(patches, patch)
 		}
-		if t.warnOfLinks(names); i < len(layout.Repositories) {
+		if i < len(layout.Repositories) {
 			t.warnOfSubmodules(ctx, layout.Repositories[i])
-			t.warnOfOtherCommits(ctx, source.tracker(t.name))
+			t.warnOfUnmergedRefs(ctx, parent.tracker(t.name))
 		}
 	}
 	return patches, nil
 }
 
-func (t tracker) handOver(ctx context.Context, made change, to *Workspace, patch string) error {
-	root, err := os.OpenRoot(to.Dir())
+// exportPatch writes nothing, and returns the zero Patch, if no file has changed.
+func (t tracker) exportPatch(ctx context.Context, parent *Workspace, name string) (Patch, error) {
+	made, err := t.changeIn(ctx, Span{})
+	if err != nil || made.From == made.To {
+		return Patch{}, err
+	}
+	changed, err := t.git().ChangedFiles(ctx, made.From, made.To)
+	if err != nil || len(changed) == 0 {
+		return Patch{}, err
+	}
+	if t.name != "" {
+		name += "." + t.name
+	}
+	patch := Patch{Path: path.Join(patchDir, name+".patch"), Repository: t.name, Files: len(changed)}
+	if err := t.savePatch(ctx, made, parent.Dir(), filepath.FromSlash(patch.Path)); err != nil {
+		return Patch{}, err
+	}
+	t.warnOfLinks(changed)
+	return patch, nil
+}
+
+func (t tracker) savePatch(ctx context.Context, made change, dir, name string) error {
+	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
@@ -71,12 +84,15 @@ func (t tracker) handOver(ctx context.Context, made change, to *Workspace, patch
 	if err := root.MkdirAll(patchDir, 0o755); err != nil {
 		return err
 	}
-	file, err := root.OpenFile(filepath.FromSlash(patch), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
+	file, err := root.OpenFile(name, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(t.writePatch(ctx, made, file), file.Close()); err != nil { // Half a patch might apply.
-		return errors.Join(err, root.Remove(filepath.FromSlash(patch)))
+	writeErr := t.writePatch(ctx, made, file)
+	closeErr := file.Close()
+	if writeErr != nil || closeErr != nil {
+		removeErr := root.Remove(name) // Half a patch might still apply.
+		return errors.Join(writeErr, closeErr, removeErr)
 	}
 	return nil
 }
@@ -94,19 +110,20 @@ func (t tracker) warnOfLinks(changed []string) {
 	}
 }
 
-// warnOfOtherCommits names the branches and stashes with work that is not in the files.
-func (t tracker) warnOfOtherCommits(ctx context.Context, source tracker) {
-	refs := func(t tracker, filter ...string) []string {
-		agents := git{w: t.w, dir: t.w.Dir(), env: []string{"GIT_DIR=" + filepath.Join(t.tree, ".git")}, paths: confine.Paths{Read: []string{t.w.Dir()}}}
-		text, _ := agents.text(ctx, append([]string{"for-each-ref", "--format=%(objectname):%(refname)"}, filter...)...) // The agent may have removed it.
-		return strings.Fields(text)
-	}
-	apart := refs(t, "--no-merged=HEAD")
-	if len(apart) == 0 {
+// warnOfUnmergedRefs names the child's branches and stashes whose work is not in its files.
+func (t tracker) warnOfUnmergedRefs(ctx context.Context, parent tracker) {
+	unmerged := t.agentRefs(ctx, "--no-merged=HEAD")
+	if len(unmerged) == 0 {
 		return
 	}
-	for _, ref := range without(apart, refs(source)) {
+	for _, ref := range without(unmerged, parent.agentRefs(ctx)) {
 		_, name, _ := strings.Cut(ref, ":")
 		t.w.warn("the commits on %s in %s are not in its files, and are only in the copy", name, t.name)
 	}
+}
+
+// agentRefs lists refs as commit:name. It lists none if the agent has removed its git directory.
+func (t tracker) agentRefs(ctx context.Context, filter ...string) []string {
+	text, _ := t.agentGit().Text(ctx, append([]string{"for-each-ref", "--format=%(objectname):%(refname)"}, filter...)...)
+	return strings.Fields(text)
 }

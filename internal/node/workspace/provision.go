@@ -38,8 +38,8 @@ type File struct {
 	Executable    bool
 }
 
-// Empty reports whether furnishing would only make the directory.
-func (c Contents) Empty() bool { return len(c.Repositories)+len(c.Files)+len(c.Setup) == 0 }
+// Empty reports whether provisioning would only make the directory.
+func (c Contents) Empty() bool { return len(c.Repositories) == 0 && len(c.Files) == 0 && c.Setup == "" }
 
 // Provision fills the work directory. After a failure or a crash it goes on from the last whole clone.
 func (w *Workspace) Provision(ctx context.Context, contents Contents, progress func(string)) error {
@@ -48,7 +48,8 @@ func (w *Workspace) Provision(ctx context.Context, contents Contents, progress f
 	}
 	layout := &Layout{}
 	for _, repository := range contents.Repositories {
-		checkout, err := w.checkOut(ctx, repository, func(step string) { progress(fmt.Sprintf("Repository %q: %s", repository.Name, step)) })
+		report := func(step string) { progress(fmt.Sprintf("Repository %q: %s", repository.Name, step)) }
+		checkout, err := w.checkOut(ctx, repository, report)
 		if err != nil {
 			return fmt.Errorf("repository %q: %w", repository.Name, err)
 		}
@@ -63,13 +64,12 @@ func (w *Workspace) Provision(ctx context.Context, contents Contents, progress f
 			return err
 		}
 	}
-	// What the Session was given is not the agent's work.
-	if len(contents.Files)+len(contents.Setup) > 0 {
-		if err := w.rebase(ctx, w.trackers(layout)); err != nil {
+	if len(contents.Files) > 0 || contents.Setup != "" {
+		if err := w.resetBase(ctx, w.trackers(layout)); err != nil {
 			return err
 		}
 	}
-	if err := writeJSON(w.private("layout.json"), layout); err != nil {
+	if err := writeJSON(w.layoutPath(), layout); err != nil {
 		return err
 	}
 	return removeAll(w.private("uploads"))
@@ -89,7 +89,10 @@ func (w *Workspace) writeFiles(files []File) error {
 		if err := root.MkdirAll(filepath.Dir(file.Path), 0o755); err != nil {
 			return err
 		}
-		if err := errors.Join(root.WriteFile(file.Path, []byte(file.Content), mode), root.Chmod(file.Path, mode)); err != nil {
+		if err := root.WriteFile(file.Path, []byte(file.Content), mode); err != nil {
+			return err
+		}
+		if err := root.Chmod(file.Path, mode); err != nil { // The file may have existed, with another mode.
 			return err
 		}
 	}
@@ -97,7 +100,7 @@ func (w *Workspace) writeFiles(files []File) error {
 }
 
 func (w *Workspace) setUp(ctx context.Context, layout *Layout, script string) error {
-	if _, err := w.store.Sweep(w.session); err != nil { // An earlier node agent's attempt.
+	if _, err := w.store.Sweep(w.session); err != nil { // An earlier node agent may have left its attempt running.
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, setupTimeout, errors.New("it ran for over an hour"))

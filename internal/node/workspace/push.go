@@ -3,12 +3,11 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
+	"github.com/piloop/piloop/internal/git"
 	"github.com/piloop/piloop/internal/sandbox/confine"
 )
 
@@ -20,6 +19,8 @@ type Push struct {
 	Message string `json:"message,omitempty"`
 }
 
+func (p Push) ref() string { return "refs/heads/" + p.Branch }
+
 // Pushed says where the work went.
 type Pushed struct {
 	URL    string `json:"url"`
@@ -27,135 +28,251 @@ type Pushed struct {
 	Commit string `json:"commit"`
 }
 
-// Push pushes the agent's commits, and one more if it has left changes uncommitted. It replaces only
-// what an earlier Push of this Session put on the branch.
-//
-// The git that has the credential runs in a new, empty repository. Of the agent's it reads only objects.
+// pushedFile records the commit that the Session has last pushed, for each URL and ref.
+const pushedFile = "pushed.json"
+
+// Push pushes the agent's commits, and one more if it has left changes uncommitted. It overwrites a branch only if an
+// earlier Push of this Session is its tip. It holds the lock while it takes a snapshot, but not while it pushes.
 func (w *Workspace) Push(ctx context.Context, push Push, remote Remote) (Pushed, error) {
-	t, checkout, err := w.choose(push.Repository)
-	switch {
-	case err != nil:
-		return Pushed{}, err
-	case remote.URL == "" || remote.hostPath() != "":
-		return Pushed{}, badRequestf("the repository has no url on a server to push to; set one in the Session's spec, or use piloop diff")
-	}
-	defer w.lock()()
-	clean, err := t.emptyRepository()
+	var commit string
+	err := w.operation(ctx, func(ctx context.Context, _ *activity) error {
+		checkout, err := w.Checkout(push.Repository)
+		if err != nil {
+			return err
+		}
+		if remote.URL == "" || remote.hostPath() != "" {
+			return badRequestf("the repository has no url on a server to push to; set one in the Session's spec, or use piloop diff")
+		}
+		scratch, err := w.scratchDir()
+		if err != nil {
+			return err
+		}
+		defer removeScratch(scratch)
+		p := pusher{tracker: w.tracker(checkout.Name), checkout: checkout, request: push, remote: remote, scratch: scratch}
+		commit, err = p.run(ctx)
+		return err
+	})
 	if err != nil {
 		return Pushed{}, err
 	}
-	defer os.RemoveAll(clean.dir)
-	ref := "refs/heads/" + push.Branch
-	if strings.HasPrefix(push.Branch, "-") || clean.run(ctx, "check-ref-format", ref) != nil {
-		return Pushed{}, badRequestf("%q is not a name that git takes for a branch", push.Branch)
-	}
-	commit, err := t.commitAll(ctx, clean, checkout, cmp.Or(push.Message, "Work of the agent"))
-	if err != nil {
-		return Pushed{}, err
-	}
-
-	t.warnOfSubmodules(ctx, checkout)
-	ours := map[string]string{}
-	if _, err := readJSON(t.path("pushed.json"), &ours); err != nil {
-		return Pushed{}, err
-	}
-	pusher, forget, err := clean.reach(remote)
-	defer forget()
-	if err != nil {
-		return Pushed{}, err
-	}
-	key, target := remote.URL+" "+ref, []string{"--", remote.URL, commit + ":" + ref}
-	err = pusher.run(ctx, append([]string{"push"}, target...)...)
-	if err != nil && ours[key] != "" && strings.Contains(err.Error(), "[rejected]") {
-		err = pusher.run(ctx, append([]string{"push", "--force-with-lease=" + ref + ":" + ours[key]}, target...)...)
-	}
-	if err != nil && strings.Contains(err.Error(), "[rejected]") {
-		return Pushed{}, badRequestf("the branch %s has commits that the Session has not; push to another", push.Branch)
-	}
-	if err != nil {
-		return Pushed{}, badRequest{remote.advise(err)}
-	}
-	ours[key] = commit
-	return Pushed{remote.URL, push.Branch, commit}, writeJSON(t.path("pushed.json"), ours)
+	return Pushed{URL: remote.URL, Branch: push.Branch, Commit: commit}, nil
 }
 
-// emptyRepository borrows the objects of the snapshots and of the agent.
-func (t tracker) emptyRepository() (git, error) {
-	dir := t.w.private("push")
-	clean := git{w: t.w, dir: dir, paths: confine.Paths{Read: []string{t.w.Dir(), t.path("git", "objects")}, Write: []string{dir}}}.
-		with(append(t.w.gitIdentity(), "GIT_DIR="+dir)...)
+// pusher carries out one Push.
+type pusher struct {
+	tracker  tracker
+	checkout Checkout
+	request  Push
+	remote   Remote
+	scratch  string
+	// git runs in a new, empty repository, so the agent's configuration never meets the credential. It reads only the
+	// objects of the agent's repository.
+	git git.Runner
+
+	// These are read together, under the lock.
+	base, snapshot string
+	ignored        ignoredFiles
+	lastPushed     string
+}
+
+// run returns the commit that it has pushed.
+func (p *pusher) run(ctx context.Context) (string, error) {
+	if err := p.initRepository(); err != nil {
+		return "", err
+	}
+	if err := p.checkBranch(ctx); err != nil {
+		return "", err
+	}
+	if err := p.tracker.w.locked(ctx, p.readState); err != nil {
+		return "", err
+	}
+	commit, err := p.commit(ctx)
+	if err != nil {
+		return "", err
+	}
+	p.tracker.warnOfSubmodules(ctx, p.checkout)
+	if err := p.send(ctx, commit); err != nil {
+		return "", err
+	}
+	// The branch has moved, so it must be recorded even if the client has left.
+	err = p.tracker.w.locked(context.WithoutCancel(ctx), func(context.Context) error { return p.recordPushed(commit) })
+	return commit, err
+}
+
+func (p *pusher) initRepository() error {
+	t := p.tracker
+	dir := filepath.Join(p.scratch, "repository")
+	snapshots := t.path("git", "objects")
+	p.git = t.w.git(dir, confine.Paths{Read: []string{t.w.Dir(), snapshots}, Write: []string{dir}}).
+		WithEnv(t.w.gitIdentity()...).
+		WithEnv("GIT_DIR=" + dir)
+
+	if err := os.MkdirAll(filepath.Join(dir, "refs"), 0o700); err != nil {
+		return err
+	}
 	shallow, _ := os.ReadFile(t.path("git", "shallow")) // Only a shallow clone has it.
-	return clean, inOrder(
-		func() error { return renew(dir) },
-		func() error { return os.MkdirAll(filepath.Join(dir, "objects", "info"), 0o700) },
-		func() error { return os.Mkdir(filepath.Join(dir, "refs"), 0o700) },
-		func() error { return writeLines(filepath.Join(dir, "HEAD"), "ref: refs/heads/main") },
-		func() error { return writeLines(filepath.Join(dir, "shallow"), string(shallow)) },
-		func() error {
-			return writeLines(filepath.Join(dir, "objects", "info", "alternates"), t.path("git", "objects")+"\n"+filepath.Join(t.tree, ".git", "objects"))
-		})
+	return writeTextFiles(dir, map[string]string{
+		"HEAD":                    "ref: refs/heads/main",
+		"shallow":                 string(shallow),
+		"objects/info/alternates": snapshots + "\n" + t.agentPath("objects"),
+	})
 }
 
-// commitAll returns a commit with the files as they are now, on top of the agent's own.
-func (t tracker) commitAll(ctx context.Context, clean git, checkout Checkout, message string) (string, error) {
-	m, err := t.marks()
-	if err != nil {
-		return "", err
+func (p *pusher) checkBranch(ctx context.Context) error {
+	err := p.git.Run(ctx, "check-ref-format", p.request.ref())
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
-	tree, err := t.snapshot(ctx, &m)
-	if err != nil {
-		return "", err
+	if err != nil || strings.HasPrefix(p.request.Branch, "-") {
+		return badRequestf("%q is not a name that git takes for a branch", p.request.Branch)
 	}
-	// This git obeys the agent's configuration, and so can write nothing and has no credential.
-	agents := git{w: t.w, dir: t.w.Dir(), paths: confine.Paths{Read: []string{t.w.Dir()}}}.with("GIT_DIR=" + filepath.Join(t.tree, ".git"))
-	head, _ := agents.object(ctx, "rev-parse", "--verify", "HEAD") // Without one, the work goes on top of what was cloned.
-	head = cmp.Or(head, checkout.Commit)
-	if tree, err = t.agentsPart(ctx, clean, tree, m.Base, cmp.Or(checkout.Commit, emptyTree), cmp.Or(head, emptyTree)); err != nil {
+	return nil
+}
+
+// readState reads lastPushed with the snapshot. So a slow push cannot overwrite a later one that has overtaken it.
+func (p *pusher) readState(ctx context.Context) error {
+	m, err := p.tracker.readMarks()
+	if err != nil {
+		return err
+	}
+	p.base = m.Base
+	p.snapshot, err = p.tracker.snapshot(ctx, &m)
+	if err != nil {
+		return err
+	}
+	p.ignored, err = p.tracker.ignored(ctx)
+	if err != nil {
+		return err
+	}
+	pushed, err := p.readPushed()
+	if err != nil {
+		return err
+	}
+	p.lastPushed = pushed[p.pushedKey()]
+	return nil
+}
+
+func (p *pusher) pushedKey() string { return p.remote.URL + " " + p.request.ref() }
+
+func (p *pusher) readPushed() (map[string]string, error) {
+	pushed := map[string]string{}
+	err := readJSON(p.tracker.path(pushedFile), &pushed)
+	return pushed, err
+}
+
+func (p *pusher) recordPushed(commit string) error {
+	pushed, err := p.readPushed()
+	if err != nil {
+		return err
+	}
+	pushed[p.pushedKey()] = commit
+	return writeJSON(p.tracker.path(pushedFile), pushed)
+}
+
+// commit returns a commit with the snapshot's files, on top of the agent's own commits.
+func (p *pusher) commit(ctx context.Context) (string, error) {
+	head, err := p.tracker.agentGit().Object(ctx, "rev-parse", "--verify", "HEAD")
+	if err != nil {
+		head = p.checkout.Commit // The agent has no commit, so its work goes on top of what was cloned.
+	}
+	tree, err := p.agentTree(ctx, cmp.Or(head, git.EmptyTree))
+	if err != nil {
 		return "", err
 	}
 	args := []string{"commit-tree", tree}
 	if head != "" {
-		if committed, err := clean.object(ctx, "rev-parse", "--verify", head+"^{tree}"); err != nil || committed == tree {
-			return head, err
+		committed, err := p.git.Object(ctx, "rev-parse", "--verify", head+"^{tree}")
+		if err != nil {
+			return "", err
+		}
+		if committed == tree {
+			return head, nil
 		}
 		args = append(args, "-p", head)
 	}
-	return clean.given(message+"\n").object(ctx, args...)
+	message := cmp.Or(p.request.Message, "Work of the agent")
+	return p.git.WithInput(message+"\n").Object(ctx, args...)
 }
 
-// agentsPart takes out of a snapshot what is not the agent's work, and so was in no diff: what the
-// user or the set-up had left uncommitted and the agent has not touched, and what it has untracked.
-func (t tracker) agentsPart(ctx context.Context, clean git, snapshot, base, cloned, head string) (string, error) {
-	given, givenErr := clean.changed(ctx, cloned, base)
-	edited, editedErr := clean.changed(ctx, base, snapshot)
-	committed, committedErr := clean.changed(ctx, cloned, head)
-	_, dropped, droppedErr := t.ignored(ctx)
-	untouched := without(given, edited, committed)
-	if err := errors.Join(givenErr, editedErr, committedErr, droppedErr); err != nil || len(untouched)+len(dropped) == 0 {
-		return snapshot, err
+// agentTree returns the snapshot without what is not the agent's work: uncommitted changes of the user or the set-up
+// that the agent has not touched, and ignored files that the agent's index does not have.
+func (p *pusher) agentTree(ctx context.Context, head string) (string, error) {
+	untouched, err := p.untouchedChanges(ctx, head)
+	if err != nil {
+		return "", err
 	}
-	for _, path := range untouched {
-		t.w.warn("%s is not the agent's work, so its uncommitted change is left out", path)
+	if len(untouched) == 0 && len(p.ignored.dropped) == 0 {
+		return p.snapshot, nil
+	}
+	inHead, err := p.git.List(ctx, "ls-tree", "-r", "-z", head)
+	if err != nil {
+		return "", err
 	}
 
-	// All are removed, and the untouched ones are put back as the agent's commit has them.
-	inHead, err := clean.list(ctx, "ls-tree", "-r", "-z", head)
-	slices.Sort(untouched)
+	// All these files are removed from the index, and the untouched ones are put back as the agent's commit has them.
+	removal := "0 " + strings.Repeat("0", len(p.snapshot)) + "\t"
 	var entries []string
-	for _, path := range slices.Concat(untouched, dropped) {
-		entries = append(entries, "0 "+strings.Repeat("0", len(snapshot))+"\t"+path)
+	for _, path := range p.ignored.dropped {
+		entries = append(entries, removal+path)
+	}
+	restore := map[string]bool{}
+	for _, path := range untouched {
+		p.tracker.w.warn("%s is not the agent's work, so its uncommitted change is left out", path)
+		entries = append(entries, removal+path)
+		restore[path] = true
 	}
 	for _, entry := range inHead {
-		_, path, _ := strings.Cut(entry, "\t")
-		if _, found := slices.BinarySearch(untouched, path); found {
+		if _, path, _ := strings.Cut(entry, "\t"); restore[path] {
 			entries = append(entries, entry)
 		}
 	}
-	if err := cmp.Or(err, clean.run(ctx, "read-tree", snapshot)); err != nil {
+	if err := p.git.Run(ctx, "read-tree", p.snapshot); err != nil {
 		return "", err
 	}
-	if err := clean.givenList(entries).run(ctx, "update-index", "--replace", "-z", "--index-info"); err != nil {
+	if err := p.git.WithInputList(entries).Run(ctx, "update-index", "--replace", "-z", "--index-info"); err != nil {
 		return "", err
 	}
-	return clean.object(ctx, "write-tree")
+	return p.git.Object(ctx, "write-tree")
 }
+
+// untouchedChanges lists the files that had uncommitted changes when the Session was provisioned, and that the agent
+// has neither edited nor committed.
+func (p *pusher) untouchedChanges(ctx context.Context, head string) ([]string, error) {
+	cloned := cmp.Or(p.checkout.Commit, git.EmptyTree)
+	provisioned, err := p.git.ChangedFiles(ctx, cloned, p.base)
+	if err != nil {
+		return nil, err
+	}
+	edited, err := p.git.ChangedFiles(ctx, p.base, p.snapshot)
+	if err != nil {
+		return nil, err
+	}
+	committed, err := p.git.ChangedFiles(ctx, cloned, head)
+	if err != nil {
+		return nil, err
+	}
+	return without(provisioned, edited, committed), nil
+}
+
+func (p *pusher) send(ctx context.Context, commit string) error {
+	connected, err := p.tracker.w.withRemote(p.git, p.remote, p.scratch)
+	if err != nil {
+		return err
+	}
+	refspec := commit + ":" + p.request.ref()
+	err = connected.Run(ctx, "push", "--", p.remote.URL, refspec)
+	if isRejected(err) && p.lastPushed != "" {
+		err = connected.Run(ctx, "push", "--force-with-lease="+p.request.ref()+":"+p.lastPushed, "--", p.remote.URL, refspec)
+	}
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case isRejected(err):
+		return badRequestf("the branch %s has commits that the Session has not; push to another", p.request.Branch)
+	}
+	return badRequest{withRemedy(err)}
+}
+
+func isRejected(err error) bool { return err != nil && strings.Contains(err.Error(), "[rejected]") }

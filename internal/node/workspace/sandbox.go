@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/piloop/piloop/internal/git"
 	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/internal/sandbox/proctable"
@@ -31,6 +32,13 @@ func (w *Workspace) baseSpec() sandbox.Spec {
 		spec.Confinement = sandbox.BestEffort
 	}
 	return spec
+}
+
+// git returns a runner that can write only these paths, and has no home.
+func (w *Workspace) git(dir string, paths confine.Paths) git.Runner {
+	spec := w.baseSpec().WithPaths(paths).WithEnv("HOME=" + w.private("no-home"))
+	spec.Granted.Read = w.Granted.Read
+	return git.Runner{Spec: spec, Dir: dir}
 }
 
 // agentSpec returns the Spec of the agent's commands. It creates their home and their temporary directory.

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -10,117 +9,154 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/piloop/piloop/internal/git"
 	"github.com/piloop/piloop/internal/sandbox/confine"
 )
 
-// emptyTree is known to every git repository that uses SHA-1.
-const emptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
-
-// tracker takes snapshots of a repository's files, in a git directory of its own that the agent
-// cannot reach. So they hold whatever the agent does to its own: commit, rebase, or delete it.
+// tracker takes snapshots of a repository's files, in a git directory that the agent cannot reach. So the snapshots
+// survive whatever the agent does to its own git directory: a commit, a rebase, or its removal.
 // A Session without repositories has one tracker with no name, for its whole work directory.
 type tracker struct {
 	w    *Workspace
 	name string
-	tree string
-	// without are further patterns that the tracker with no name passes over.
-	without []string
+	// dir holds the files.
+	dir string
+	// excludes are further patterns that the tracker with no name ignores.
+	excludes []string
 }
 
-// marks are the snapshots that matter, as ids of trees.
+// marks are the snapshots that diffs start from, as ids of trees.
 type marks struct {
-	// Base is what the Session was given, and Last what its last Turn left.
+	// Base is what the Session was provisioned with, and Last is what its last Turn left.
 	Base string `json:"base"`
 	Last string `json:"last"`
-	// AgentsIndex tells whether the agent's own index has changed since the last snapshot.
-	AgentsIndex string `json:"agentsIndex"`
-}
-
-// change is what one Turn did.
-type change struct {
-	From  string `json:"from"`
-	To    string `json:"to"`
-	Files int    `json:"files"`
+	// AgentIndex is a stamp of the agent's own index, as of the last snapshot.
+	AgentIndex string `json:"agentsIndex"`
 }
 
 func (w *Workspace) tracker(name string) tracker {
-	return tracker{w: w, name: name, tree: filepath.Join(w.Dir(), name)}
+	return tracker{w: w, name: name, dir: filepath.Join(w.Dir(), name)}
 }
 
-func (w *Workspace) trackers(layout *Layout) (all []tracker) {
+// trackers returns one for each repository, or the tracker with no name if there is no repository.
+func (w *Workspace) trackers(layout *Layout) []tracker {
+	if len(layout.Repositories) == 0 {
+		return []tracker{w.tracker("")}
+	}
+	var all []tracker
 	for _, repository := range layout.Repositories {
 		all = append(all, w.tracker(repository.Name))
-	}
-	if all == nil {
-		return []tracker{w.tracker("")}
 	}
 	return all
 }
 
+// allTrackers also covers the files beside the repositories.
+func (w *Workspace) allTrackers(layout *Layout) []tracker {
+	all := w.trackers(layout)
+	if len(layout.Repositories) == 0 {
+		return all
+	}
+	rest := w.tracker("")
+	for _, repository := range layout.Repositories {
+		rest.excludes = append(rest.excludes, "/"+repository.Name)
+	}
+	return append(all, rest)
+}
+
+// path returns a path in the tracker's private directory.
 func (t tracker) path(parts ...string) string {
 	return t.w.private(append([]string{"tracking", "_" + t.name}, parts...)...)
 }
 
-// git works on the snapshots. It can read the work directory, and change nothing there.
-func (t tracker) git() git {
-	return git{
-		w: t.w, dir: t.path("git"), env: []string{"GIT_DIR=" + t.path("git")},
-		paths: confine.Paths{Read: []string{t.w.Dir()}, Write: []string{t.path("git")}},
-	}
+// git works on the snapshots. It can read the work directory, but change nothing there.
+func (t tracker) git() git.Runner {
+	gitDir := t.path("git")
+	return t.w.git(gitDir, confine.Paths{Read: []string{t.w.Dir()}, Write: []string{gitDir}}).WithEnv("GIT_DIR=" + gitDir)
 }
 
-func (t tracker) marks() (marks, error) {
-	m := marks{Base: emptyTree, Last: emptyTree}
-	_, err := readJSON(t.path("marks.json"), &m)
-	return m, err
+// workTreeGit is git, with the repository's files as its work tree.
+func (t tracker) workTreeGit() git.Runner {
+	runner := t.git().WithEnv("GIT_WORK_TREE=" + t.dir)
+	runner.Dir = t.dir
+	return runner
 }
 
-// adopt begins with a fresh checkout. Its objects are linked and its index is copied, so that no
-// file has to be read.
-func (t tracker) adopt(ctx context.Context) error {
-	if err := errors.Join(renew(t.path()), os.Mkdir(t.path("git"), 0o700)); err != nil {
-		return err
-	}
-	source := filepath.Join(t.tree, ".git")
-	err := filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
-		relative, _ := filepath.Rel(source, path)
-		top, _, _ := strings.Cut(filepath.ToSlash(relative), "/")
-		switch {
-		case err != nil:
-			return err
-		case entry.IsDir():
-			return os.MkdirAll(t.path("git", relative), 0o700)
-		case top == "objects":
-			return os.Link(path, t.path("git", relative))
-		case slices.Contains([]string{"HEAD", "config", "index", "shallow", filepath.Join("info", "exclude")}, relative):
-			return CopyIndex(path, t.path("git", relative))
-		}
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	tree, err := t.git().object(ctx, "write-tree")
-	if err != nil {
-		return err
-	}
-	return writeJSON(t.path("marks.json"), marks{Base: tree, Last: tree, AgentsIndex: t.agentsIndex()})
+// agentGit reads the agent's own git directory. It obeys the agent's configuration, so it may write nothing, and must
+// never be given a credential.
+func (t tracker) agentGit() git.Runner {
+	return t.w.git(t.w.Dir(), confine.Paths{Read: []string{t.w.Dir()}}).WithEnv("GIT_DIR=" + t.agentPath())
 }
 
-// CopyIndex copies a file with its time, by which git knows which entries of an index it can trust.
-func CopyIndex(from, to string) error {
-	content, err := os.ReadFile(from)
-	info, statErr := os.Stat(from)
-	if err := errors.Join(err, statErr); err != nil {
-		return err
-	}
-	return errors.Join(os.WriteFile(to, content, 0o600), os.Chtimes(to, info.ModTime(), info.ModTime()))
+// agentPath returns a path in the agent's own git directory.
+func (t tracker) agentPath(parts ...string) string {
+	return filepath.Join(append([]string{t.dir, ".git"}, parts...)...)
 }
 
-func (t tracker) agentsIndex() string {
-	info, err := os.Lstat(filepath.Join(t.tree, ".git", "index"))
+// agentIndexStamp changes with the agent's own index. It is empty if there is none.
+func (t tracker) agentIndexStamp() string {
+	info, err := os.Lstat(t.agentPath("index"))
 	if err != nil || !info.Mode().IsRegular() || t.name == "" {
 		return ""
 	}
 	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+}
+
+func (t tracker) readMarks() (marks, error) {
+	m := marks{Base: git.EmptyTree, Last: git.EmptyTree}
+	err := readJSON(t.path("marks.json"), &m)
+	return m, err
+}
+
+func (t tracker) writeMarks(m marks) error { return writeJSON(t.path("marks.json"), m) }
+
+// initFromCheckout starts tracking a fresh checkout. It links the checkout's objects and copies its index, so that
+// none of its files has to be read.
+func (t tracker) initFromCheckout(ctx context.Context) error {
+	if err := resetDir(t.path()); err != nil {
+		return err
+	}
+	if err := filepath.WalkDir(t.agentPath(), t.copyGitEntry); err != nil {
+		return err
+	}
+	tree, err := t.git().Object(ctx, "write-tree")
+	if err != nil {
+		return err
+	}
+	return t.writeMarks(marks{Base: tree, Last: tree, AgentIndex: t.agentIndexStamp()})
+}
+
+func (t tracker) copyGitEntry(path string, entry fs.DirEntry, err error) error {
+	if err != nil {
+		return err
+	}
+	relative, err := filepath.Rel(t.agentPath(), path)
+	if err != nil {
+		return err
+	}
+	name := filepath.ToSlash(relative)
+	destination := t.path("git", relative)
+	switch {
+	case entry.IsDir():
+		return os.MkdirAll(destination, 0o700)
+	case strings.HasPrefix(name, "objects/"):
+		return os.Link(path, destination)
+	case slices.Contains([]string{"HEAD", "config", "index", "shallow", "info/exclude"}, name):
+		return git.CopyFile(path, destination)
+	}
+	return nil
+}
+
+// initWithoutRepository makes the git directory of the tracker with no name, unless it exists.
+func (t tracker) initWithoutRepository(ctx context.Context) error {
+	if _, err := os.Stat(t.path("git", "info", "exclude")); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(t.path("git"), 0o700); err != nil {
+		return err
+	}
+	if err := t.git().Run(ctx, "init", "--quiet", "--bare"); err != nil {
+		return err
+	}
+	excludes := slices.Concat(t.excludes, []string{"/" + instructionsFile, "/" + patchDir})
+	return writeTextFiles(t.path("git"), map[string]string{"info/exclude": strings.Join(excludes, "\n")})
 }

@@ -6,16 +6,23 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"time"
+
+	"github.com/piloop/piloop/internal/git"
 )
 
-// MaxUploadBytes bounds a checkout with its history, as git packs it.
-const MaxUploadBytes = 4 << 30
+const (
+	// MaxUploadBytes bounds a checkout with its history, as git packs it.
+	MaxUploadBytes = 4 << 30
+
+	maxUploadHeaderBytes = 1 << 20
+	// defaultUploadIdleTimeout is long, because git sends nothing while it compresses a large repository.
+	defaultUploadIdleTimeout = 10 * time.Minute
+)
 
 // Upload is the first line of an upload. A git pack follows it.
 type Upload struct {
@@ -26,90 +33,182 @@ type Upload struct {
 	Branch string `json:"branch,omitempty"`
 	// Shallow lists the commits at which the history of a shallow clone ends.
 	Shallow []string `json:"shallow,omitempty"`
-	// Excludes are the user's own rules of what to ignore, which no file of the checkout has.
+	// Excludes are the user's own ignore rules, which are in no file of the checkout.
 	Excludes string `json:"excludes,omitempty"`
 }
 
-// ErrBadRequest marks an error that the client has to correct.
-var ErrBadRequest = errors.New("bad request")
-
-type badRequest struct{ error }
-
-func (badRequest) Is(target error) bool { return target == ErrBadRequest }
-
-func badRequestf(format string, args ...any) error { return badRequest{fmt.Errorf(format, args...)} }
+// An upload is stored as two files. The header is written last, so it also says that the pack is whole.
+func (w *Workspace) uploadHeaderPath(name string) string { return w.private("uploads", name+".json") }
+func (w *Workspace) uploadPackPath(name string) string   { return w.private("uploads", name+".pack") }
 
 // Uploaded reports whether a repository's upload has arrived whole.
 func (w *Workspace) Uploaded(name string) bool {
-	_, err := os.Stat(w.private("uploads", name+".json"))
+	_, err := os.Stat(w.uploadHeaderPath(name))
 	return err == nil
 }
 
-// Receive stores a repository's upload, for Provision.
-func (w *Workspace) Receive(_ context.Context, name string, body io.Reader) error {
-	defer w.lock()()
-	if layout, err := w.store.Layout(w.session); err != nil || layout != nil {
-		return cmp.Or(err, badRequestf("the Session already has its workspace"))
-	}
-	in := bufio.NewReaderSize(body, 1<<20)
-	line, err := in.ReadSlice('\n')
-	var upload Upload
-	if err != nil || json.Unmarshal(line, &upload) != nil {
-		return badRequestf("an upload begins with one line of JSON")
-	}
-	ids := append([]string{upload.Tree, cmp.Or(upload.Head, upload.Tree)}, upload.Shallow...)
-	if slices.ContainsFunc(ids, func(id string) bool { return !objectID.MatchString(id) }) {
-		return badRequestf("tree, head and shallow must be whole object ids")
-	}
+// Receive stores a repository's upload, for Provision. It returns early if the context ends, if the Session is deleted
+// or if the body stalls. A Read of the body may then still be blocked, until the caller closes the body.
+func (w *Workspace) Receive(ctx context.Context, name string, body io.Reader) error {
+	return w.operation(ctx, func(ctx context.Context, _ *activity) error {
+		if err := w.checkNotProvisioned(); err != nil {
+			return err
+		}
+		watched := watchUpload(ctx, body, w.store.uploadIdleTimeout)
+		defer watched.close()
+		in := bufio.NewReaderSize(watched, maxUploadHeaderBytes)
+		upload, err := readUploadHeader(in)
+		if err != nil {
+			return err
+		}
 
-	base := w.private("uploads", name)
-	if err := errors.Join(os.MkdirAll(filepath.Dir(base), 0o700), os.RemoveAll(base+".json")); err != nil {
-		return err
-	}
-	pack, err := os.OpenFile(base+".pack", os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600)
+		scratch, err := w.scratchDir()
+		if err != nil {
+			return err
+		}
+		defer removeScratch(scratch)
+		pack := filepath.Join(scratch, "pack")
+		if err := writeSynced(pack, in); err != nil {
+			return err
+		}
+		return w.locked(ctx, func(context.Context) error { return w.storeUpload(name, upload, pack) })
+	})
+}
+
+func (w *Workspace) checkNotProvisioned() error {
+	layout, err := w.store.Layout(w.session)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(pack, in)
-	if err := errors.Join(err, pack.Sync(), pack.Close()); err != nil {
-		return errors.Join(err, os.Remove(pack.Name()))
+	if layout != nil {
+		return badRequestf("the Session already has its workspace")
 	}
-	return writeJSON(base+".json", upload)
+	return nil
 }
 
-// unpack makes a repository that is as the user's: on its branch, with its changes uncommitted.
-// It calls checkedOut while the index still holds all that was uploaded.
-func (w *Workspace) unpack(ctx context.Context, inside git, repository Repository, checkedOut func() error) (commit string, err error) {
-	base := w.private("uploads", repository.Name)
+func readUploadHeader(in *bufio.Reader) (Upload, error) {
+	line, err := in.ReadSlice('\n')
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, bufio.ErrBufferFull) {
+		return Upload{}, err
+	}
 	var upload Upload
-	if _, err := readJSON(base+".json", &upload); err != nil {
+	if err != nil || json.Unmarshal(line, &upload) != nil {
+		return Upload{}, badRequestf("an upload begins with one line of JSON")
+	}
+	for _, id := range append([]string{upload.Tree, cmp.Or(upload.Head, upload.Tree)}, upload.Shallow...) {
+		if !git.IsObjectID(id) {
+			return Upload{}, badRequestf("tree, head and shallow must be whole object ids")
+		}
+	}
+	return upload, nil
+}
+
+func writeSynced(path string, content io.Reader) error {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := io.Copy(file, content); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// storeUpload moves a received pack into place. The caller holds the lock.
+func (w *Workspace) storeUpload(name string, upload Upload, pack string) error {
+	if err := w.checkNotProvisioned(); err != nil { // Another upload may have overtaken this one.
+		return err
+	}
+	if err := os.MkdirAll(w.private("uploads"), 0o700); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(w.uploadHeaderPath(name)); err != nil {
+		return err
+	}
+	if err := os.Rename(pack, w.uploadPackPath(name)); err != nil {
+		return err
+	}
+	return writeJSON(w.uploadHeaderPath(name), upload)
+}
+
+// watchedUpload reads a body through a pipe, because a Read of the body itself cannot be interrupted.
+type watchedUpload struct {
+	reader       *io.PipeReader
+	writer       *io.PipeWriter
+	idleTimeout  time.Duration
+	stopWatching func() bool
+}
+
+func watchUpload(ctx context.Context, body io.Reader, idleTimeout time.Duration) *watchedUpload {
+	reader, writer := io.Pipe()
+	go func() {
+		_, err := io.Copy(writer, body)
+		writer.CloseWithError(err)
+	}()
+	stop := context.AfterFunc(ctx, func() { writer.CloseWithError(context.Cause(ctx)) })
+	return &watchedUpload{reader: reader, writer: writer, idleTimeout: idleTimeout, stopWatching: stop}
+}
+
+func (u *watchedUpload) Read(p []byte) (int, error) {
+	timer := time.AfterFunc(u.idleTimeout, func() {
+		u.writer.CloseWithError(badRequestf("the upload has sent nothing for %s; check the connection, and send it again", u.idleTimeout))
+	})
+	defer timer.Stop()
+	return u.reader.Read(p)
+}
+
+func (u *watchedUpload) close() {
+	u.stopWatching()
+	_ = u.reader.Close()
+}
+
+// unpack makes a repository like the user's: on the same branch, and with the same changes uncommitted. It returns the
+// commit that is checked out.
+func (t tracker) unpack(ctx context.Context, repository Repository) (string, error) {
+	var upload Upload
+	if err := readJSON(t.w.uploadHeaderPath(repository.Name), &upload); err != nil {
 		return "", err
 	}
-	dotGit, format := filepath.Join(inside.dir, ".git"), "sha1"
+	if err := t.checkOutUpload(ctx, upload); err != nil {
+		return "", err
+	}
+	// The index has all uploaded files only until it is reset to the user's commit.
+	if err := t.initFromCheckout(ctx); err != nil {
+		return "", err
+	}
+
+	var commands [][]string
+	if upload.Head != "" {
+		setHead := []string{"update-ref", "HEAD", upload.Head}
+		if upload.Branch == "" {
+			setHead = []string{"update-ref", "--no-deref", "HEAD", upload.Head}
+		}
+		commands = append(commands, setHead, []string{"read-tree", "--reset", upload.Head})
+	}
+	if repository.URL != "" {
+		commands = append(commands, addOrigin(repository.URL))
+	}
+	return upload.Head, runAll(ctx, t.provisioningGit(), commands...)
+}
+
+func (t tracker) checkOutUpload(ctx context.Context, upload Upload) error {
+	format := "sha1"
 	if len(upload.Tree) == 64 {
 		format = "sha256"
 	}
-	pack := filepath.Join(dotGit, "objects", "pack", "pack-upload.pack")
-	run := func(when bool, args ...string) func() error {
-		return func() error {
-			if !when {
-				return nil
-			}
-			return inside.run(ctx, args...)
-		}
+	runner := t.provisioningGit()
+	err := runner.Run(ctx, "init", "--quiet", "--object-format="+format, "--initial-branch="+cmp.Or(upload.Branch, "main"))
+	if err != nil {
+		return err
 	}
-	return upload.Head, inOrder(
-		run(true, "init", "--quiet", "--object-format="+format, "--initial-branch="+cmp.Or(upload.Branch, "main")),
-		func() error { return os.Link(base+".pack", pack) },
-		func() error { return writeLines(filepath.Join(dotGit, "shallow"), strings.Join(upload.Shallow, "\n")) },
-		func() error { return os.MkdirAll(filepath.Join(dotGit, "info"), 0o700) },
-		func() error { return writeLines(filepath.Join(dotGit, "info", "exclude"), upload.Excludes) },
-		run(true, "index-pack", pack),
-		run(true, "read-tree", "--reset", "-u", upload.Tree),
-		checkedOut,
-		run(upload.Head != "" && upload.Branch != "", "update-ref", "HEAD", upload.Head),
-		run(upload.Head != "" && upload.Branch == "", "update-ref", "--no-deref", "HEAD", upload.Head),
-		run(upload.Head != "", "read-tree", "--reset", upload.Head),
-		run(repository.URL != "", "remote", "add", "--", "origin", repository.URL),
-	)
+	pack := t.agentPath("objects", "pack", "pack-upload.pack")
+	if err := os.Link(t.w.uploadPackPath(t.name), pack); err != nil {
+		return err
+	}
+	err = writeTextFiles(t.agentPath(), map[string]string{"shallow": strings.Join(upload.Shallow, "\n"), "info/exclude": upload.Excludes})
+	if err != nil {
+		return err
+	}
+	return runAll(ctx, runner, []string{"index-pack", pack}, []string{"read-tree", "--reset", "-u", upload.Tree})
 }
