@@ -13,107 +13,113 @@ import (
 // MaxAnswerBytes bounds the text, thinking and calls of one answer. Pi must report it, whole or cut off, in a line of 32 MiB.
 const MaxAnswerBytes = 31 << 20
 
-// maxMarkupBytes is more than leaked markup can have, so any longer text says something.
+// maxMarkupBytes is more than leaked markup can take up, so a longer text has real content.
 const maxMarkupBytes = 128 << 10
 
-// ending is how an answer has ended, by the provider's account.
-type ending int
+// stopReason is why an answer has ended, according to the provider.
+type stopReason int
 
 const (
-	unfinished ending = iota
+	unfinished stopReason = iota
 	done
-	// doneWithCalls says that the model waits for the results of its calls.
+	// doneWithCalls means that the model waits for the results of its calls.
 	doneWithCalls
-	// cutOff is passed on as it is, and the engine deals with it.
+	// cutOff is passed on unchanged, and the engine deals with it.
 	cutOff
 	refused
 	broken
 )
 
-// piece is a part of what a model writes, within an event.
+// piece is a part of the model's output within one event.
 type piece struct {
-	// block names what it continues, such as the text or the arguments of one call.
+	// block names what the piece continues, such as the text or the arguments of one call.
 	block string
-	// path finds it in the event.
+	// path is the piece's JSON path in the event.
 	path string
 	text string
 }
 
 // answer is what a dialect's reader has seen so far.
 type answer struct {
-	ending ending
-	// endingWord is the provider's.
-	endingWord string
-	// said is the beginning of the text, without thinking.
-	said  strings.Builder
+	stopReason stopReason
+	// rawStopReason is the provider's own word for stopReason.
+	rawStopReason string
+	// text is the beginning of the text, without thinking.
+	text  strings.Builder
 	calls int
 	bytes int
 	usage events.Usage
 }
 
-// end looks the provider's word up. One that is not known is no good ending.
-func (a *answer) end(word string, endings map[string]ending) {
-	ending, known := endings[strings.ToLower(word)]
-	if !known {
-		ending = broken
+// setStopReason looks up the provider's word. An unknown word means a broken answer, and a refusal is never overridden.
+func (a *answer) setStopReason(raw string, known map[string]stopReason) {
+	if a.stopReason == refused {
+		return
 	}
-	if a.ending != refused {
-		a.ending, a.endingWord = ending, word
+	why, found := known[strings.ToLower(raw)]
+	if !found {
+		why = broken
+	}
+	a.stopReason = why
+	a.rawStopReason = raw
+}
+
+func (a *answer) addText(text string) {
+	if a.text.Len() <= maxMarkupBytes {
+		a.text.WriteString(text)
 	}
 }
 
-func (a *answer) say(text string) {
-	if a.said.Len() <= maxMarkupBytes {
-		a.said.WriteString(text)
-	}
-}
-
-// count adds pieces to the size. heldBytes are the events that the relay has yet to pass on.
-func (a *answer) count(pieces []piece, heldBytes int) *failure {
+func (a *answer) addBytes(pieces []piece) {
 	for _, p := range pieces {
 		a.bytes += len(p.text)
 	}
+}
+
+// checkSize also bounds heldBytes, the size of the events that the relay has yet to pass on.
+func (a *answer) checkSize(heldBytes int) *failure {
 	if max(a.bytes, heldBytes/2) > MaxAnswerBytes {
 		return failuref(tooLarge, "it is over %d MiB", MaxAnswerBytes>>20)
 	}
 	return nil
 }
 
-// verdict returns nil if the answer is good, or is cut off.
-func (a *answer) verdict() *failure {
+// checkComplete returns nil if the answer is good, or is cut off.
+func (a *answer) checkComplete() *failure {
 	switch {
-	case a.ending == unfinished:
+	case a.stopReason == unfinished:
 		return failuref(brokenAnswer, "the stream ended before the answer was complete")
-	case a.ending == broken:
-		return failuref(brokenAnswer, "the answer ended with %q", a.endingWord)
-	case a.ending == refused:
-		return failuref(declined, "the answer ended with %q. %s", a.endingWord, a.said.String())
-	case a.ending == cutOff || a.calls > 0:
+	case a.stopReason == broken:
+		return failuref(brokenAnswer, "the answer ended with %q", a.rawStopReason)
+	case a.stopReason == refused:
+		return failuref(declined, "the answer ended with %q. %s", a.rawStopReason, a.text.String())
+	case a.stopReason == cutOff || a.calls > 0:
 		return nil
-	case a.saysNothing():
+	case a.isEmpty():
 		return failuref(emptyAnswer, "the answer was empty")
-	case unparsedCall.MatchString(a.said.String()):
+	case unparsedCall.MatchString(a.text.String()):
 		return failuref(brokenAnswer, "the answer is a call that the server has left as text. It needs the model's parser for tool calls")
-	case a.ending == doneWithCalls:
-		return failuref(brokenAnswer, "the answer ended with %q, but has no call", a.endingWord)
+	case a.stopReason == doneWithCalls:
+		return failuref(brokenAnswer, "the answer ended with %q, but has no call", a.rawStopReason)
 	}
 	return nil
 }
 
-// These come from a server that does not tell thinking or calls from text.
+// These patterns match the output of a server that does not separate thinking or calls from text.
 var (
 	inlineThinking = regexp.MustCompile(`(?s)^\s*<think>.*?(</think>|$)`)
 	unparsedCall   = regexp.MustCompile(`(?s)^\s*(<think>.*?</think>\s*)?<tool_call>.*</tool_call>\s*$`)
 )
 
-func (a *answer) saysNothing() bool {
-	text := inlineThinking.ReplaceAllString(a.said.String(), "")
-	return a.said.Len() <= maxMarkupBytes && strings.TrimSpace(markup.Strip(text)) == ""
+func (a *answer) isEmpty() bool {
+	text := inlineThinking.ReplaceAllString(a.text.String(), "")
+	return a.text.Len() <= maxMarkupBytes && strings.TrimSpace(markup.Strip(text)) == ""
 }
 
-// uncounted estimates what the provider has not counted. Nothing is spent on an answer that has not begun.
-func (a *answer) uncounted(request []byte) (estimate events.Usage) {
-	if a.bytes == 0 && a.ending == unfinished {
+// estimateMissingUsage estimates what the provider has not counted. An answer that has not begun costs nothing.
+func (a *answer) estimateMissingUsage(request []byte) events.Usage {
+	var estimate events.Usage
+	if a.bytes == 0 && a.stopReason == unfinished {
 		return estimate
 	}
 	if a.usage.TotalInput() == 0 {
@@ -126,15 +132,15 @@ func (a *answer) uncounted(request []byte) (estimate events.Usage) {
 	return estimate
 }
 
-// estimateTokens takes a long string with no space for an image, which costs far less than its length.
-func estimateTokens(request []byte) (tokens int64) {
-	size := 0
+// estimateTokens counts a long string with no space as an image, which costs far less than its length suggests.
+func estimateTokens(request []byte) int64 {
+	var imageTokens, textBytes int64
 	for text := range bytes.SplitSeq(request, []byte(`"`)) {
 		if len(text) > engine.TokensPerImage*engine.BytesPerToken && !bytes.ContainsAny(text, ` \`) {
-			tokens += engine.TokensPerImage
+			imageTokens += engine.TokensPerImage
 		} else {
-			size += len(text)
+			textBytes += int64(len(text))
 		}
 	}
-	return tokens + int64(size/engine.BytesPerToken)
+	return imageTokens + textBytes/engine.BytesPerToken
 }

@@ -5,124 +5,87 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/sjson"
 
 	"github.com/piloop/piloop/pkg/engine"
 )
 
 // dialect is what the relay knows of one API.
 type dialect struct {
-	// action ends the path of a model request.
-	action    string
-	newReader func(engine.Model, *answer) reader
-	// errorEvent ends an answer that has begun, such that the API's clients report the message.
+	// pathSuffix ends the path of a model request.
+	pathSuffix string
+	newReader  func(engine.Model, *answer) reader
+	// errorEvent ends an answer that has begun, in a form for which the API's clients report the message.
 	errorEvent func(message string) event
 }
 
 // reader follows one answer.
 type reader interface {
-	// read notes what an event adds to the answer. It returns the event as engines need it, with no data if
-	// they must not get it, and the pieces in that.
+	// read adds an event to the answer. It returns the event in the form that engines need, and the pieces in it.
+	// An event with no data is not passed on.
 	read(event) (event, []piece, *failure)
-	// over reports whether the answer's last event has come.
-	over() bool
-	// end completes the answer, and returns the events that the provider has left out.
-	end() []event
+	sawLastEvent() bool
+	// finish completes the answer, and returns its closing events.
+	finish() []event
 }
 
-// filler is a reader for a dialect in which servers leave events out.
-type filler interface {
-	// before returns the event that engines need ahead of this one, with no data if there is none.
-	before(event) event
+// gapFiller is a reader for a dialect in which some servers leave events out.
+type gapFiller interface {
+	// missingBefore returns the event that engines need ahead of this event, and false if they need none.
+	missingBefore(event) (event, bool)
 }
 
 var dialects = map[string]dialect{
-	engine.OpenAICompletions: {"/chat/completions", newCompletionsReader, func(message string) event {
-		return event{data: encode(errorBody(message))}
-	}},
-	engine.OpenAIResponses: {"/responses", newResponsesReader, func(message string) event {
-		return event{"error", encode(object{"type": "error", "code": "relay_error", "message": message})}
-	}},
-	engine.AnthropicMessages: {"/messages", newMessagesReader, func(message string) event {
-		return event{"error", encode(errorBody(message))}
-	}},
-	engine.GoogleGenerativeAI: {":streamGenerateContent", newGeminiReader, func(message string) event {
-		// Google's client passes over an error within a stream.
-		return event{data: encode(object{"promptFeedback": object{"blockReason": "OTHER", "blockReasonMessage": message}})}
-	}},
+	engine.OpenAICompletions: {
+		pathSuffix: "/chat/completions",
+		newReader:  newCompletionsReader,
+		errorEvent: func(message string) event { return event{data: encode(errorBody(message))} },
+	},
+	engine.OpenAIResponses: {
+		pathSuffix: "/responses",
+		newReader:  newResponsesReader,
+		errorEvent: func(message string) event {
+			return event{name: "error", data: encode(object{"type": "error", "code": "relay_error", "message": message})}
+		},
+	},
+	engine.AnthropicMessages: {
+		pathSuffix: "/messages",
+		newReader:  newMessagesReader,
+		errorEvent: func(message string) event { return event{name: "error", data: encode(errorBody(message))} },
+	},
+	engine.GoogleGenerativeAI: {
+		pathSuffix: ":streamGenerateContent",
+		newReader:  newGeminiReader,
+		errorEvent: func(message string) event {
+			// Google's client ignores an error within a stream, but reports a blocked prompt.
+			return event{data: encode(object{"promptFeedback": object{"blockReason": "OTHER", "blockReasonMessage": message}})}
+		},
+	},
 }
 
-// path is that of the model's requests, below its base URL.
+// path returns the path of the model's requests, below its base URL.
 func (d dialect) path(model engine.Model) string {
 	if model.API == engine.GoogleGenerativeAI {
-		return "/models/" + strings.TrimPrefix(model.ID, "models/") + d.action
+		return "/models/" + strings.TrimPrefix(model.ID, "models/") + d.pathSuffix
 	}
-	return d.action
+	return d.pathSuffix
 }
 
-// pieceAt returns the text at a path as a piece of a block, if there is any.
+// pieceAt returns the text at a path as a piece of a block, if there is any text.
 func pieceAt(document gjson.Result, path, block string) []piece {
 	if text := document.Get(path).Str; text != "" {
-		return []piece{{block, path, text}}
+		return []piece{{block: block, path: path, text: text}}
 	}
 	return nil
 }
 
-// mendName makes the tool's name at a path one that providers take back. gpt-oss lets its markup run into it.
-func mendName(document, path string) string {
+// normaliseToolName changes the name at a path into a name that providers accept in later requests.
+// gpt-oss, for example, lets its markup run into the name.
+func normaliseToolName(document, path string) string {
 	given := gjson.Get(document, path).Str
-	name, _, _ := strings.Cut(given, "<|")
-	if name = engine.FitToolName(cmp.Or(name, given)); name == given {
+	beforeMarkup, _, _ := strings.Cut(given, "<|")
+	name := engine.FitToolName(cmp.Or(beforeMarkup, given))
+	if name == given {
 		return document
 	}
 	return set(document, path, name)
-}
-
-// These edit JSON in place, which keeps its order and its numbers. Their paths are the relay's own, and always valid.
-
-func set(document, path string, value any) string {
-	edited, _ := sjson.Set(document, path, value)
-	return edited
-}
-
-func setRaw(document, path, raw string) string {
-	edited, _ := sjson.SetRaw(document, path, raw)
-	return edited
-}
-
-func remove(document, path string) string {
-	edited, _ := sjson.Delete(document, path)
-	return edited
-}
-
-func list(items []string) string { return "[" + strings.Join(items, ",") + "]" }
-
-// editEach replaces each item of the list at a path by what edit returns, or drops it for nothing.
-func editEach(document, path string, edit func(item gjson.Result) string) string {
-	found := gjson.Get(document, path)
-	if !found.IsArray() {
-		return document
-	}
-	var items []string
-	changed := false
-	for _, item := range found.Array() {
-		edited := edit(item)
-		if changed = changed || edited != item.Raw; edited != "" {
-			items = append(items, edited)
-		}
-	}
-	if !changed {
-		return document
-	}
-	return setRaw(document, path, list(items))
-}
-
-// dropEach drops the items of the list at a path that are unwanted.
-func dropEach(document, path string, unwanted func(item gjson.Result) bool) string {
-	return editEach(document, path, func(item gjson.Result) string {
-		if unwanted(item) {
-			return ""
-		}
-		return item.Raw
-	})
 }

@@ -45,11 +45,11 @@ var _ = Describe("a failure", func() {
 	It("has advice of its own for each cause", func() {
 		seen := map[string]bool{}
 		for each := badRequest; each <= emptyAnswer; each++ {
-			described := (&failure{cause: each, text: "words"}).describe(engine.Model{Name: "main"}, false)
-			outcome, _ := problem.As((&engine.RequestFailure{Reason: described.Reason, Message: described.Message}).Problem(engine.Model{Name: "main"}))
-			Expect(outcome.Message).To(MatchRegexp(`^[^%]*"main"[^%]*: words$`))
-			Expect(seen).NotTo(HaveKey(outcome.Message))
-			seen[outcome.Message] = true
+			model := engine.Model{Name: "main"}
+			message := problem.Message(failuref(each, "words").forEngine(model, false).Problem(model))
+			Expect(message).To(MatchRegexp(`^[^%]*"main"[^%]*: words$`))
+			Expect(seen).NotTo(HaveKey(message))
+			seen[message] = true
 		}
 	})
 
@@ -64,37 +64,39 @@ var _ = Describe("a failure", func() {
 	)
 
 	It("may say so in its body", func() {
-		Expect(judge(429, `{"error":{"details":[{"retryDelay": "39s"}]}}`)).To(HaveValue(Equal(failure{rateLimit, 429, `{"error":{"details":[{"retryDelay": "39s"}]}}`, 39 * time.Second})))
+		refusal := classifyRefusal(429, `{"error":{"details":[{"retryDelay": "39s"}]}}`)
+		Expect(refusal.cause).To(Equal(rateLimit))
+		Expect(refusal.retryAfter).To(Equal(39 * time.Second))
 	})
 
 	It("that is a rate limit is tried again past the model's retries, and no sooner than the provider has asked", func() {
 		t, limited := open(modelOf(engine.OpenAICompletions)), scripted.Refuse(429, "slow down")
 		for range 5 {
-			Expect(t.verdictOn(limited)).To(haveVerdict(reason.RateLimited, true, "slow down"))
+			Expect(t.failureAfter(limited)).To(beFailure(reason.RateLimited, true, "slow down"))
 		}
 		limited.Status, limited.Header = 503, http.Header{"Retry-After": {"0.3"}}
-		Expect(t.verdictOn(limited)).To(haveVerdict(reason.RateLimited, true, "300ms"))
+		Expect(t.failureAfter(limited)).To(beFailure(reason.RateLimited, true, "300ms"))
 		Expect(t.rateLimit()).To(ContainSubstring("slow down"))
-		Expect(t.verdictOn(scripted.Say("Back."))).To(BeNil())
+		Expect(t.failureAfter(scripted.Say("Back."))).To(BeNil())
 		Expect(t.rateLimit()).To(BeEmpty())
 		requests := provider.AllRequests()
 		Expect(requests[6].At.Sub(requests[5].At)).To(BeNumerically(">=", 300*time.Millisecond))
 	})
 
-	It("that may pass is tried again as often as the model's retries say, counted from the last answer", func() {
+	It("that is transient is tried again as often as the model's retries say, counted from the last answer", func() {
 		t, fault := open(modelOf(engine.OpenAICompletions)), scripted.Refuse(500, "oops")
-		Expect(t.verdictOn(fault)).To(haveVerdict(reason.ModelRequestFailed, true, "oops"))
-		Expect(t.verdictOn()).To(BeNil())
-		Expect(t.verdictOn(fault)).To(HaveField("Retry", true))
-		Expect(t.verdictOn(fault)).To(haveVerdict(reason.ModelRequestFailed, false, "raise its retries"))
+		Expect(t.failureAfter(fault)).To(beFailure(reason.ModelRequestFailed, true, "oops"))
+		Expect(t.failureAfter()).To(BeNil())
+		Expect(t.failureAfter(fault)).To(HaveField("Retry", true))
+		Expect(t.failureAfter(fault)).To(beFailure(reason.ModelRequestFailed, false, "raise its retries"))
 	})
 
-	It("that is spent credit is final at once, in words that Pi does not take for a passing one", func() {
+	It("that is spent credit is final at once, in words that Pi does not take for a transient failure", func() {
 		t := open(modelOf(engine.OpenAICompletions))
 		provider.On("Go.", scripted.Refuse(429, "Insufficient balance. Rate limit."))
 		answer := t.ask(hello)
 		Expect(answer).To(And(HavePrefix("424"), Not(ContainSubstring("Rate limit"))))
-		Expect(t.Explain(answer)).To(haveVerdict(reason.ModelRequestFailed, false, "spent its credit"))
+		Expect(t.Explain(answer)).To(beFailure(reason.ModelRequestFailed, false, "spent its credit"))
 	})
 
 	It("that the engine might adapt to reaches it in the provider's words, but not for ever", func() {
@@ -107,7 +109,8 @@ var _ = Describe("a failure", func() {
 	})
 
 	It("comes of a provider that stays silent", func() {
-		r.maxSilence = 50 * time.Millisecond
-		Expect(open(modelOf(engine.OpenAICompletions)).verdictOn(scripted.Reply{Hold: make(chan struct{})})).To(haveVerdict(reason.ModelRequestFailed, true, "silent"))
+		r.idleTimeout = 50 * time.Millisecond
+		Expect(open(modelOf(engine.OpenAICompletions)).failureAfter(scripted.Reply{Hold: make(chan struct{})})).
+			To(beFailure(reason.ModelRequestFailed, true, "silent"))
 	})
 })

@@ -9,7 +9,7 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-var geminiEndings = map[string]ending{
+var geminiStopReasons = map[string]stopReason{
 	"stop": done, "max_tokens": cutOff, "continuation": cutOff,
 	"safety": refused, "recitation": refused, "blocklist": refused, "prohibited_content": refused, "spii": refused, "language": refused,
 }
@@ -19,10 +19,10 @@ type geminiReader struct{ *answer }
 
 func newGeminiReader(_ engine.Model, a *answer) reader { return geminiReader{a} }
 
-func (geminiReader) over() bool   { return false }
-func (geminiReader) end() []event { return nil }
+func (geminiReader) sawLastEvent() bool { return false }
+func (geminiReader) finish() []event    { return nil }
 
-func (r geminiReader) read(e event) (_ event, pieces []piece, _ *failure) {
+func (r geminiReader) read(e event) (event, []piece, *failure) {
 	if string(e.data) == doneMark {
 		return event{}, nil, nil
 	}
@@ -30,8 +30,9 @@ func (r geminiReader) read(e event) (_ event, pieces []piece, _ *failure) {
 	if usage := data.Get("usageMetadata"); usage.Exists() {
 		cached := usage.Get("cachedContentTokenCount").Int()
 		r.usage = events.Usage{
-			InputTokens: max(usage.Get("promptTokenCount").Int()-cached, 0), CacheReadTokens: cached,
-			OutputTokens: usage.Get("candidatesTokenCount").Int() + usage.Get("thoughtsTokenCount").Int(),
+			InputTokens:     max(usage.Get("promptTokenCount").Int()-cached, 0),
+			CacheReadTokens: cached,
+			OutputTokens:    usage.Get("candidatesTokenCount").Int() + usage.Get("thoughtsTokenCount").Int(),
 		}
 	}
 	if why := data.Get("promptFeedback.blockReason").Str; why != "" {
@@ -39,19 +40,22 @@ func (r geminiReader) read(e event) (_ event, pieces []piece, _ *failure) {
 	}
 
 	const parts = "candidates.0.content.parts"
+	var pieces []piece
 	for i, part := range data.Get(parts).Array() {
-		switch path := fmt.Sprint(parts, ".", i, ".text"); {
+		path := fmt.Sprint(parts, ".", i, ".text")
+		switch {
 		case part.Get("functionCall").Exists():
-			r.calls, r.bytes = r.calls+1, r.bytes+len(part.Get("functionCall").Raw)
+			r.calls++
+			r.bytes += len(part.Get("functionCall").Raw)
 		case part.Get("thought").Bool():
 			pieces = append(pieces, pieceAt(data, path, "thinking")...)
 		default:
 			pieces = append(pieces, pieceAt(data, path, "text")...)
-			r.say(part.Get("text").Str)
+			r.addText(part.Get("text").Str)
 		}
 	}
-	if word := data.Get("candidates.0.finishReason").Str; word != "" {
-		r.answer.end(word, geminiEndings)
+	if raw := data.Get("candidates.0.finishReason").Str; raw != "" {
+		r.setStopReason(raw, geminiStopReasons)
 	}
 	return event{data: e.data}, pieces, nil
 }

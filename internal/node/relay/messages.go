@@ -8,7 +8,7 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-var messagesEndings = map[string]ending{
+var messagesStopReasons = map[string]stopReason{
 	"end_turn": done, "stop_sequence": done, "tool_use": doneWithCalls,
 	"max_tokens": cutOff, "refusal": refused, "sensitive": refused,
 	"schema_enforcement_failed": cutOff, // Pi asks again, without strict schemas.
@@ -18,56 +18,64 @@ var messagesEndings = map[string]ending{
 type messagesReader struct {
 	*answer
 	stopped bool
-	// input is what a call has begun with, until a delta follows. Pi takes a call's input from deltas alone.
-	input string
+	// initialInput is the input with which a call has begun, until a delta follows.
+	// Pi takes a call's input from deltas alone.
+	initialInput string
 }
 
 func newMessagesReader(_ engine.Model, a *answer) reader { return &messagesReader{answer: a} }
 
-func (r *messagesReader) over() bool { return r.stopped }
+func (r *messagesReader) sawLastEvent() bool { return r.stopped }
 
-func (r *messagesReader) before(e event) event {
-	if len(r.input) <= len("{}") || gjson.GetBytes(e.data, "type").Str != "content_block_stop" {
-		return event{}
+func (r *messagesReader) missingBefore(e event) (event, bool) {
+	if len(r.initialInput) <= len("{}") || gjson.GetBytes(e.data, "type").Str != "content_block_stop" {
+		return event{}, false
 	}
-	delta := object{"type": "input_json_delta", "partial_json": r.input}
-	return event{data: encode(object{"type": "content_block_delta", "index": gjson.GetBytes(e.data, "index").Int(), "delta": delta})}
+	return event{data: encode(object{
+		"type":  "content_block_delta",
+		"index": gjson.GetBytes(e.data, "index").Int(),
+		"delta": object{"type": "input_json_delta", "partial_json": r.initialInput},
+	})}, true
 }
 
-func (r *messagesReader) read(e event) (_ event, pieces []piece, _ *failure) {
+func (r *messagesReader) read(e event) (event, []piece, *failure) {
 	data := gjson.ParseBytes(e.data)
 	block := data.Get("index").Raw
-	switch e.name = cmp.Or(data.Get("type").Str, e.name); e.name { // Clients go by the name, which some servers leave out.
+	e.name = cmp.Or(data.Get("type").Str, e.name) // Clients go by the name, which some servers leave out.
+	var pieces []piece
+	switch e.name {
 	case "message_start":
 		r.readUsage(data.Get("message.usage"))
 	case "content_block_start":
 		if data.Get("content_block.type").Str == "tool_use" {
 			r.calls++
-			e.data = []byte(setRaw(mendName(data.Raw, "content_block.name"), "content_block.input", "{}"))
+			normalised := normaliseToolName(data.Raw, "content_block.name")
+			e.data = []byte(setRaw(normalised, "content_block.input", "{}"))
 		}
-		r.input = data.Get("content_block.input").Raw
-		r.say(data.Get("content_block.text").Str)
+		r.initialInput = data.Get("content_block.input").Raw
+		r.addText(data.Get("content_block.text").Str)
 		pieces = append(pieceAt(data, "content_block.text", block), pieceAt(data, "content_block.thinking", block)...)
 	case "content_block_delta":
 		if data.Get("delta.partial_json").Str != "" {
-			r.input = ""
+			r.initialInput = ""
 		}
-		r.say(data.Get("delta.text").Str)
+		r.addText(data.Get("delta.text").Str)
 		for _, path := range []string{"delta.text", "delta.thinking", "delta.partial_json"} {
 			pieces = append(pieces, pieceAt(data, path, block)...)
 		}
 	case "message_delta":
 		r.readUsage(data.Get("usage"))
-		word := data.Get("delta.stop_reason").Str
-		if word == "model_context_window_exceeded" { // Pi knows only the other word.
-			word = "max_tokens"
-			e.data = []byte(set(data.Raw, "delta.stop_reason", word))
+		raw := data.Get("delta.stop_reason").Str
+		if raw == "model_context_window_exceeded" { // Pi knows only the other word.
+			raw = "max_tokens"
+			e.data = []byte(set(data.Raw, "delta.stop_reason", raw))
 		}
-		if word != "" {
-			r.answer.end(word, messagesEndings)
+		if raw != "" {
+			r.setStopReason(raw, messagesStopReasons)
 		}
 	case "message_stop":
-		r.stopped, e.data = true, nil
+		r.stopped = true
+		e.data = nil
 	}
 	return e, pieces, nil
 }
@@ -82,6 +90,6 @@ func (r *messagesReader) readUsage(usage gjson.Result) {
 	}
 }
 
-func (*messagesReader) end() []event {
-	return []event{{"message_stop", []byte(`{"type":"message_stop"}`)}}
+func (*messagesReader) finish() []event {
+	return []event{{name: "message_stop", data: []byte(`{"type":"message_stop"}`)}}
 }

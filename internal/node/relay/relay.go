@@ -1,13 +1,14 @@
-// Package relay stands between an engine and its model's provider. The engine never gets the key, and
-// whatever is peculiar to a provider is dealt with here, once for both engines: its dialect, its refusals
-// and its rate limits.
+// Package relay stands between an engine and its model's provider. The engine never gets the key.
+// A provider's dialect, refusals and rate limits are handled here, once for both engines.
+//
+// A request passes through route.go (the token), request.go (waiting and sending), repair.go (changes that the provider
+// needs) and stream.go (the answer). A failure goes through classify.go and retry.go.
 package relay
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"io"
 	"log"
 	"net"
@@ -35,8 +36,8 @@ type Relay struct {
 
 	// firstDelay comes after a first failure, and doubles with each further one.
 	firstDelay time.Duration
-	// maxSilence gives a model on a small machine the time to read a long context.
-	maxSilence time.Duration
+	// idleTimeout is how long a provider may be silent. A model on a small machine takes minutes to read a long context.
+	idleTimeout time.Duration
 }
 
 // Start returns a Relay that reaches providers through the host's proxy, trusting the host's authorities.
@@ -46,8 +47,10 @@ func Start(ctx context.Context) (*Relay, error) {
 		return nil, err
 	}
 	r := &Relay{
-		address: listener.Addr().String(), transport: http.DefaultTransport.(*http.Transport).Clone(),
-		firstDelay: time.Second, maxSilence: 10 * time.Minute,
+		address:     listener.Addr().String(),
+		transport:   http.DefaultTransport.(*http.Transport).Clone(),
+		firstDelay:  time.Second,
+		idleTimeout: 10 * time.Minute,
 	}
 	r.transport.MaxIdleConnsPerHost = 64
 	r.server = &http.Server{Handler: r, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
@@ -61,15 +64,17 @@ func (r *Relay) Close() error {
 	return r.server.Close()
 }
 
-// NewToken returns one that is void until it is opened.
+// NewToken returns a token that is invalid until a Route is opened for it.
 func NewToken() string {
-	return "sk-piloop-" + rand.Text() // Pi takes a key of another form for a subscription's.
+	return "sk-piloop-" + rand.Text() // Pi would treat a key of another form as a subscription's token.
 }
 
-// ProxiedModel returns the model as an agent is to see it: at the relay, with the token for a key.
+// ProxiedModel returns the model as an engine should see it: at the relay, with the token as its key.
 func (r *Relay) ProxiedModel(model engine.Model, token string) engine.Model {
-	// Pi knows a provider's quirks by finding its host anywhere in the URL.
-	model.BaseURL, model.APIKey, model.Headers = "http://"+path.Join(r.address, url.PathEscape(model.Host)), token, nil
+	// Pi recognises a provider's quirks by finding its host anywhere in the URL.
+	model.BaseURL = "http://" + path.Join(r.address, url.PathEscape(model.Host))
+	model.APIKey = token
+	model.Headers = nil
 	return model
 }
 
@@ -81,13 +86,13 @@ func (r *Relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	token := cmp.Or(header.Get("X-Api-Key"), header.Get("X-Goog-Api-Key"), strings.TrimPrefix(header.Get("Authorization"), "Bearer "))
 	route, known := r.routes.Load(token)
 	if !known {
-		refuse(w, http.StatusUnauthorized, "piloop: this token is not that of a running Turn")
+		writeError(w, http.StatusUnauthorized, "piloop: this token is not that of a running Turn")
 		return
 	}
 	route.(*Route).serve(w, request)
 }
 
-// queueKey makes one queue of all entries in Settings that have the same model and the same limit.
+// queueKey lets the entries in Settings share a queue if they have the same model and the same limit.
 type queueKey struct {
 	baseURL, id string
 	limit       int
@@ -98,28 +103,7 @@ func (r *Relay) queueOf(model engine.Model) *semaphore.Weighted {
 	if model.MaxConcurrent == 0 {
 		return nil
 	}
-	key := queueKey{model.BaseURL, model.ID, model.MaxConcurrent}
+	key := queueKey{baseURL: model.BaseURL, id: model.ID, limit: model.MaxConcurrent}
 	queue, _ := r.queues.LoadOrStore(key, semaphore.NewWeighted(int64(model.MaxConcurrent)))
 	return queue.(*semaphore.Weighted)
-}
-
-type object = map[string]any
-
-func encode(value any) []byte {
-	document, _ := json.Marshal(value) // The relay builds only plain data.
-	return document
-}
-
-func errorBody(message string) object {
-	return object{"type": "error", "error": object{"type": "relay_error", "message": message}}
-}
-
-func refuse(w http.ResponseWriter, status int, message string) {
-	writeJSON(w, status, encode(errorBody(message)))
-}
-
-func writeJSON(w http.ResponseWriter, status int, body []byte) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // If it fails, the engine is gone.
 }

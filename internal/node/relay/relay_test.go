@@ -36,7 +36,8 @@ var _ = BeforeEach(func(ctx context.Context) {
 	var err error
 	r, err = Start(ctx)
 	Expect(err).NotTo(HaveOccurred())
-	r.firstDelay, provider = time.Millisecond, scripted.Start()
+	r.firstDelay = time.Millisecond
+	provider = scripted.Start()
 	DeferCleanup(provider.Close)
 	DeferCleanup(r.Close)
 })
@@ -101,20 +102,20 @@ func (t *turn) send(method, path, body string) *http.Response {
 // ask returns all that the engine gets, headers included.
 func (t *turn) ask(body string) string {
 	GinkgoHelper()
-	response := t.send(http.MethodPost, "/v1"+t.dialect.action, body)
+	response := t.send(http.MethodPost, "/v1"+t.dialect.pathSuffix, body)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	Expect(err).NotTo(HaveOccurred())
 	return fmt.Sprint(response.StatusCode, " ", response.Header, "\n", string(answer))
 }
 
-func (t *turn) verdictOn(replies ...scripted.Reply) *engine.RequestFailure {
+func (t *turn) failureAfter(replies ...scripted.Reply) *engine.RequestFailure {
 	GinkgoHelper()
 	provider.On("Go.", replies...)
 	return t.Explain(t.ask(hello))
 }
 
-func haveVerdict(code string, retry bool, words string) OmegaMatcher {
+func beFailure(code string, retry bool, words string) OmegaMatcher {
 	return And(HaveField("Reason", code), HaveField("Retry", retry), HaveField("Message", ContainSubstring(words)))
 }
 
@@ -125,7 +126,8 @@ var _ = Describe("the relay", func() {
 		t := open(model)
 		Expect(fmt.Sprint(r.ProxiedModel(model, t.Token))).NotTo(ContainSubstring(dummyKey))
 		Expect(t.send("POST", "/../other/chat/completions", hello)).To(HaveHTTPStatus(http.StatusOK))
-		Expect([]*http.Response{t.send("GET", "/chat/completions", ""), t.send("POST", "/files", "")}).To(HaveEach(HaveHTTPStatus(http.StatusForbidden)))
+		Expect([]*http.Response{t.send("GET", "/chat/completions", ""), t.send("POST", "/files", "")}).
+			To(HaveEach(HaveHTTPStatus(http.StatusForbidden)))
 		t.Admit = func(context.Context) error { return errors.New("over budget") }
 		Expect(t.ask(hello)).To(ContainSubstring("over budget"))
 		t.Token = "guess"
@@ -133,7 +135,8 @@ var _ = Describe("the relay", func() {
 
 		Expect(t.endpoint.RequestURI()).To(Equal("/v1/chat/completions?version=2"))
 		Expect(provider.AllRequests()).To(HaveExactElements(And(
-			HaveField("Path", "/v1/chat/completions"), HaveField("Key", dummyKey), HaveField("Header", HaveKey("X-Team")), HaveField("Body", hello))))
+			HaveField("Path", "/v1/chat/completions"), HaveField("Key", dummyKey),
+			HaveField("Header", HaveKey("X-Team")), HaveField("Body", hello))))
 	})
 
 	It("sends a keyless server no credential", func() {
@@ -150,7 +153,7 @@ var _ = Describe("the relay", func() {
 		defer response.Body.Close()
 		lines := bufio.NewReader(response.Body)
 		Eventually(lines.ReadString).WithArguments(byte('\n')).Should(ContainSubstring("first"))
-		t.close()
+		t.cancel()
 		Expect(io.ReadAll(lines)).To(ContainSubstring("given up"))
 		Expect(t.ask(hello)).To(HavePrefix("403"))
 		Expect(provider.AllRequests()).To(HaveLen(1))
@@ -169,7 +172,7 @@ var _ = Describe("the relay", func() {
 		untrusted, model := httptest.NewTLSServer(provider), modelOf(engine.OpenAICompletions)
 		defer untrusted.Close()
 		model.BaseURL = untrusted.URL
-		Expect(open(model).verdictOn()).To(haveVerdict(reason.ModelRequestFailed, false, "SSL_CERT_FILE"))
+		Expect(open(model).failureAfter()).To(beFailure(reason.ModelRequestFailed, false, "SSL_CERT_FILE"))
 		Expect(provider.AllRequests()).To(BeEmpty())
 	})
 

@@ -10,8 +10,12 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// repair changes a request so that the provider takes it. One that has helped is made to all later requests of the Turn.
-type repair func(body string) string
+// repair changes a request so that the provider accepts it. Once used, it is applied to all later requests of the Turn.
+type repair struct {
+	apply func(body string) string
+	// withheld names what the repair takes away from the model, if the user should be told.
+	withheld string
+}
 
 var (
 	rolesComplaint    = words(`alternat`, `(unexpected|expected last) role`)
@@ -22,95 +26,102 @@ var (
 	toolComplaint     = words(`schema`, `tool`, `function`)
 )
 
-// prepare makes the changes that no server minds, and those that this one has asked for.
+// prepare makes the changes that are harmless for every server, and the repairs that this server has needed before.
 func (r *Route) prepare(request []byte) []byte {
 	body := string(request)
 	if r.Model.API == engine.OpenAICompletions {
-		if strings.Contains(body, listedThinking) {
-			body = editEach(body, "messages", func(message gjson.Result) string { return remove(message.Raw, listedThinking) })
+		if strings.Contains(body, movedThinking) {
+			body = editEach(body, "messages", func(message gjson.Result) string { return remove(message.Raw, movedThinking) })
 		}
 		body = alternateRoles(body, r.Model)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, repair := range r.repairs {
-		body = repair(body)
+	for _, earlier := range r.repairs {
+		body = earlier.apply(body)
 	}
 	return []byte(body)
 }
 
-// repaired returns the request without what the provider has complained of, or nil if that cannot be helped.
-func (r *Route) repaired(request []byte, refusal *failure) []byte {
+// tryRepair returns the request without what the provider has complained of, and false if no repair changes it.
+func (r *Route) tryRepair(request []byte, refusal *failure) ([]byte, bool) {
 	if refusal.cause == overflow {
-		return withHalfTheLimit(request, refusal.text)
+		return halveOutputLimit(request, refusal.text)
 	}
 	body := string(request)
-	fix, withheld := r.repairFor(body, refusal)
-	if fix == nil {
-		return nil
+	chosen := chooseRepair(r.Model, body, refusal)
+	if chosen == nil {
+		return nil, false
 	}
-	fixed := fix(body)
-	if fixed == body {
-		return nil
+	repaired := chosen.apply(body)
+	if repaired == body {
+		return nil, false
 	}
-	if withheld != "" {
-		r.Notice(fmt.Sprintf("%s is withheld from the model, since its provider has said: %s", withheld, clip.Middle(refusal.text, maxQuotedBytes)))
+	if chosen.withheld != "" {
+		quoted := clip.Middle(refusal.text, maxQuotedBytes)
+		r.Notice(fmt.Sprintf("%s is withheld from the model, since its provider has said: %s", chosen.withheld, quoted))
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.repairs = append(r.repairs, fix)
-	return []byte(fixed)
+	r.repairs = append(r.repairs, chosen)
+	return []byte(repaired), true
 }
 
-// repairFor returns nil if none is known. withheld names what the repair takes from the model, if the user should know.
-func (r *Route) repairFor(body string, refusal *failure) (_ repair, withheld string) {
-	if refusal.cause != badRequest && refusal.cause != serverFault { // llama.cpp words some complaints as faults.
-		return nil, ""
+// chooseRepair returns nil if no repair is known for the refusal.
+func chooseRepair(model engine.Model, body string, refusal *failure) *repair {
+	if refusal.cause != badRequest && refusal.cause != serverFault { // llama.cpp reports some bad requests as its own faults.
+		return nil
 	}
-	switch complaint, tool := refusal.text, toolNamedIn(refusal.text, body); {
+	complaint := refusal.text
+	tool := toolNamedIn(complaint, body)
+	switch {
 	case tool != "" && toolComplaint.MatchString(complaint):
-		return func(body string) string { return dropTool(body, tool) }, "The tool " + tool
+		return &repair{apply: func(body string) string { return dropTool(body, tool) }, withheld: "The tool " + tool}
 	case rolesComplaint.MatchString(complaint):
-		return func(body string) string { return alternateRoles(body, r.Model) }, ""
+		return &repair{apply: func(body string) string { return alternateRoles(body, model) }}
 	case imageComplaint.MatchString(complaint):
-		return dropImages, "Each image"
+		return &repair{apply: dropImages, withheld: "Each image"}
 	case refusal.cause == serverFault:
+		return nil
 	case limitComplaint.MatchString(complaint):
-		return renameLimit, ""
+		return &repair{apply: renameOutputLimit}
 	case nameComplaint.MatchString(complaint):
-		return mendCallNames, ""
+		return &repair{apply: normaliseCallNames}
 	case thinkingComplaint.MatchString(complaint):
-		return dropThinkingIn(body), ""
-	case schemaWords.MatchString(complaint) && !toolPath.MatchString(complaint): // It does not say which.
-		return func(body string) string { return dropTool(body, engine.MCPPrefix) }, "Each MCP tool"
-	}
-	return nil, ""
-}
-
-// withHalfTheLimit is for a server that counts the limit of the answer towards a window that it has not told.
-// It returns nil once the prompt is the larger part, which only the engine can shorten.
-func withHalfTheLimit(request []byte, complaint string) []byte {
-	const least = 2048
-	for _, field := range []string{"max_tokens", "max_completion_tokens", "max_output_tokens"} {
-		if limit := gjson.GetBytes(request, field); limit.Int() > max(estimateTokens(request), least) && strings.Contains(complaint, limit.Raw) {
-			return []byte(set(string(request), field, limit.Int()/2))
-		}
+		return &repair{apply: staleThinking(body).drop}
+	case schemaWords.MatchString(complaint) && !toolPath.MatchString(complaint): // The provider does not say which tool.
+		return &repair{apply: func(body string) string { return dropTool(body, engine.MCPPrefix) }, withheld: "Each MCP tool"}
 	}
 	return nil
 }
 
-// mendCallNames is for a conversation that holds a name which was never mended.
-func mendCallNames(body string) string {
-	named := func(path string) func(gjson.Result) string {
-		return func(item gjson.Result) string { return mendName(item.Raw, path) }
+// halveOutputLimit helps with a server that counts the output limit towards a window of unknown size.
+// It returns false once the prompt is the larger part, since only the engine can shorten the prompt.
+func halveOutputLimit(request []byte, complaint string) ([]byte, bool) {
+	const minLimit = 2048
+	for _, field := range []string{"max_tokens", "max_completion_tokens", "max_output_tokens"} {
+		limit := gjson.GetBytes(request, field)
+		if limit.Int() > max(estimateTokens(request), minLimit) && strings.Contains(complaint, limit.Raw) {
+			return []byte(set(string(request), field, limit.Int()/2)), true
+		}
 	}
-	return editEach(editEach(body, "input", named("name")), "messages", func(message gjson.Result) string {
-		return editEach(editEach(message.Raw, "tool_calls", named("function.name")), "content", named("name"))
+	return nil, false
+}
+
+// normaliseCallNames helps with a conversation that already contains an invalid tool name.
+func normaliseCallNames(body string) string {
+	nameAt := func(path string) func(gjson.Result) string {
+		return func(item gjson.Result) string { return normaliseToolName(item.Raw, path) }
+	}
+	body = editEach(body, "input", nameAt("name"))
+	return editEach(body, "messages", func(message gjson.Result) string {
+		edited := editEach(message.Raw, "tool_calls", nameAt("function.name"))
+		return editEach(edited, "content", nameAt("name"))
 	})
 }
 
-// renameLimit is for one of OpenAI's reasoning models under a name that hides it, as a deployment on Azure can.
-func renameLimit(body string) string {
+// renameOutputLimit helps with one of OpenAI's reasoning models that is served under another name, as on Azure.
+func renameOutputLimit(body string) string {
 	limit := gjson.Get(body, "max_tokens")
 	if !limit.Exists() {
 		return body
@@ -118,34 +129,47 @@ func renameLimit(body string) string {
 	return setRaw(remove(body, "max_tokens"), "max_completion_tokens", limit.Raw)
 }
 
-// dropThinkingIn returns a repair that drops the thinking which this request has. Its signatures are bound to
-// a prompt that has changed, or to another account. Later thinking is signed for what is left, and stays.
-func dropThinkingIn(refused string) repair {
-	stale := func(thinking gjson.Result) bool { return thinking.Exists() && strings.Contains(refused, thinking.Raw) }
-	return func(body string) string {
-		body = editEach(body, "messages", func(message gjson.Result) string {
-			edited := dropEach(message.Raw, "content", func(block gjson.Result) bool {
-				return strings.HasSuffix(block.Get("type").Str, "thinking") && stale(block)
-			})
-			if stale(message.Get("reasoning_details")) {
-				edited = remove(edited, "reasoning_details")
-			}
-			if edited != message.Raw && gjson.Get(edited, "content").Raw == "[]" {
-				return ""
-			}
-			return edited
-		})
-		orphaned := false // OpenAI refuses an item that has the id which ties it to missing reasoning.
-		return editEach(body, "input", func(item gjson.Result) string {
-			if item.Get("type").Str == "reasoning" {
-				if orphaned = stale(item); orphaned {
-					return ""
-				}
-			}
-			if orphaned {
-				return remove(item.Raw, "id")
-			}
-			return item.Raw
-		})
+// staleThinking is a request whose thinking the provider has refused. The signatures of that thinking are bound to
+// a prompt that has changed, or to another account. Later thinking has valid signatures, and stays.
+type staleThinking string
+
+func (s staleThinking) contains(thinking gjson.Result) bool {
+	return thinking.Exists() && strings.Contains(string(s), thinking.Raw)
+}
+
+func (s staleThinking) drop(body string) string {
+	body = editEach(body, "messages", s.dropFromMessage)
+	return s.dropFromInput(body)
+}
+
+// dropFromMessage drops the whole message if it has nothing else.
+func (s staleThinking) dropFromMessage(message gjson.Result) string {
+	edited := dropEach(message.Raw, "content", func(block gjson.Result) bool {
+		return strings.HasSuffix(block.Get("type").Str, "thinking") && s.contains(block)
+	})
+	if s.contains(message.Get("reasoning_details")) {
+		edited = remove(edited, "reasoning_details")
 	}
+	if edited != message.Raw && gjson.Get(edited, "content").Raw == "[]" {
+		return ""
+	}
+	return edited
+}
+
+// dropFromInput also removes the ids of the items that follow. OpenAI refuses an id that refers to missing reasoning.
+func (s staleThinking) dropFromInput(body string) string {
+	afterDropped := false
+	return editEach(body, "input", func(item gjson.Result) string {
+		isReasoning := item.Get("type").Str == "reasoning"
+		if isReasoning {
+			afterDropped = s.contains(item)
+		}
+		switch {
+		case !afterDropped:
+			return item.Raw
+		case isReasoning:
+			return ""
+		}
+		return remove(item.Raw, "id")
+	})
 }

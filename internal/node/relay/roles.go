@@ -8,30 +8,36 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// bridge stands between a tool's result and the user, where the model's own answer is missing.
-const bridge = "I have seen the results."
+// fillerAnswer is put between a tool's result and the user's message, where the model's own answer is missing.
+const fillerAnswer = "I have seen the results."
 
 // alternateRoles gives a conversation the form that Mistral and strict chat templates demand: the user never
-// speaks twice in a row, nor straight after a tool. A Turn that is cancelled or has failed leaves it so.
+// speaks twice in a row, nor straight after a tool. A cancelled or failed Turn can break that rule.
 func alternateRoles(body string, model engine.Model) string {
-	field, textType := "messages", "text"
+	field := "messages"
+	textType := "text"
 	if model.API == engine.OpenAIResponses {
-		field, textType = "input", "input_text"
+		field = "input"
+		textType = "input_text"
 	}
 	if model.API == engine.AnthropicMessages {
 		body = separateResults(body)
 	}
 
 	var messages []string
-	changed, previous := false, ""
+	changed := false
+	previous := ""
 	for _, message := range gjson.Get(body, field).Array() {
 		role := roleOf(message)
-		switch last := len(messages) - 1; {
+		switch {
 		case role == "user" && previous == "user":
+			last := len(messages) - 1
 			parts := slices.Concat(partsOf(gjson.Parse(messages[last]), textType), partsOf(message, textType))
-			messages[last], changed = setRaw(messages[last], "content", list(parts)), true
+			messages[last] = setRaw(messages[last], "content", list(parts))
+			changed = true
 		case role == "user" && previous == "tool":
-			messages, changed = append(messages, bridgeMessage(model), message.Raw), true
+			messages = append(messages, fillerMessage(model), message.Raw)
+			changed = true
 		default:
 			messages = append(messages, message.Raw)
 		}
@@ -57,7 +63,8 @@ func roleOf(message gjson.Result) string {
 func isResult(block gjson.Result) bool { return block.Get("type").Str == "tool_result" }
 
 // partsOf returns a message's content as a list, whichever form it has.
-func partsOf(message gjson.Result, textType string) (parts []string) {
+func partsOf(message gjson.Result, textType string) []string {
+	var parts []string
 	for _, part := range message.Get("content").Array() {
 		if part.Type == gjson.String {
 			parts = append(parts, setRaw(set("{}", "type", textType), "text", part.Raw))
@@ -68,8 +75,8 @@ func partsOf(message gjson.Result, textType string) (parts []string) {
 	return parts
 }
 
-func bridgeMessage(model engine.Model) string {
-	message := object{"role": "assistant", "content": bridge}
+func fillerMessage(model engine.Model) string {
+	message := object{"role": "assistant", "content": fillerAnswer}
 	if model.Reasoning && model.Compat.Has("requiresReasoningContentOnAssistantMessages") {
 		message["reasoning_content"] = ""
 	}
