@@ -19,37 +19,38 @@ import (
 //go:embed catalogue.json
 var catalogueJSON []byte
 
-type table struct {
+type catalogueData struct {
 	CompatFields map[string]compatField
 	// Providers are in the order of preference.
 	Providers []*provider
 }
 
-// catalogue is decoded on first use, which most commands never come to.
-var catalogue = sync.OnceValue(func() (t table) {
-	if err := json.Unmarshal(catalogueJSON, &t); err != nil {
-		panic(err) // It is part of the binary.
+// catalogue is decoded on first use, since most commands never need it.
+var catalogue = sync.OnceValue(func() catalogueData {
+	var data catalogueData
+	if err := json.Unmarshal(catalogueJSON, &data); err != nil {
+		panic(err) // The file is part of the binary.
 	}
-	return t
+	return data
 })
 
 type provider struct {
 	Name         string
 	KeyVariables []string
-	// GatewayVariable is where the provider's own SDKs find another base URL.
+	// GatewayVariable is the environment variable in which the provider's own SDKs look for another base URL.
 	GatewayVariable string
 	DefaultModel    string
 	Headers         map[string]string
 	// KeyHeader takes the key in place of the API's usual header, and SessionHeader an id of the conversation.
 	KeyHeader, SessionHeader string
-	// Endpoints are by API.
+	// Endpoints is keyed by API.
 	Endpoints map[string]endpoint
 	Models    []*entry
 }
 
 type endpoint struct {
 	BaseURL string
-	// Compat is what all of its models have in common.
+	// Compat is what all of the endpoint's models have in common.
 	Compat engine.Compat
 }
 
@@ -60,19 +61,19 @@ type entry struct {
 	Images, Reasoning        bool
 	Levels                   map[string]*string
 	Cost                     *Prices
-	// Compat is added to that of the endpoint.
+	// Compat is added to the endpoint's Compat.
 	Compat engine.Compat
 }
 
-func firstProvider(picks func(*provider) bool) *provider {
+func firstProvider(matches func(*provider) bool) *provider {
 	all := catalogue().Providers
-	if i := slices.IndexFunc(all, picks); i >= 0 {
+	if i := slices.IndexFunc(all, matches); i >= 0 {
 		return all[i]
 	}
 	return nil
 }
 
-// model returns nil for an id that the provider does not have, and for no provider.
+// model returns nil for an id that the provider does not have, and for a nil provider.
 func (p *provider) model(id string) *entry {
 	if p == nil {
 		return nil
@@ -83,7 +84,9 @@ func (p *provider) model(id string) *entry {
 	return nil
 }
 
-func (p *provider) host() string { return hostOf(p.Endpoints[p.model(p.DefaultModel).API].BaseURL) }
+func (p *provider) defaultBaseURL() string { return p.Endpoints[p.model(p.DefaultModel).API].BaseURL }
+
+func (p *provider) host() string { return hostOf(p.defaultBaseURL()) }
 
 func hostOf(baseURL string) string {
 	address, err := url.Parse(baseURL)
@@ -93,11 +96,11 @@ func hostOf(baseURL string) string {
 	return address.Hostname()
 }
 
-// providerAt returns the provider that has the URL's host. Where several share one, it prefers that with the id.
+// providerAt returns the provider that has the URL's host. If several share the host, it prefers a provider that has the id.
 func providerAt(baseURL, id string) *provider { return providerOfHosts(id, hostOf(baseURL)) }
 
-// providerBehind also knows a proxy that names its upstream host in its path.
-func providerBehind(baseURL, id string) *provider {
+// providerAtOrBehind also recognises a proxy that names its upstream host in its path.
+func providerAtOrBehind(baseURL, id string) *provider {
 	return providerOfHosts(id, append(strings.Split(baseURL, "/"), hostOf(baseURL))...)
 }
 
@@ -115,12 +118,12 @@ func splitProvider(name string) (_ *provider, id string) {
 	return firstProvider(func(p *provider) bool { return p.Name == prefix && id != "" }), id
 }
 
-// decoration is what gateways and clouds put around a maker's id, as in anthropic/ID or us.anthropic.ID-v1:0.
-var decoration = regexp.MustCompile(`^(.*/)?([a-z]+\.)?(anthropic|openai|google)\.|^.*/|-v\d+:\d+$`)
+// idAffixes matches what gateways and clouds put around a vendor's id, as in anthropic/ID or us.anthropic.ID-v1:0.
+var idAffixes = regexp.MustCompile(`^(.*/)?([a-z]+\.)?(anthropic|openai|google)\.|^.*/|-v\d+:\d+$`)
 
-// findByID is for an endpoint that the catalogue does not know.
+// findByID looks up a model that is served at an endpoint which the catalogue does not know.
 func findByID(id string) (*provider, *entry) {
-	for _, id := range []string{id, decoration.ReplaceAllString(id, "")} {
+	for _, id := range []string{id, idAffixes.ReplaceAllString(id, "")} {
 		if found := providerWith(id); found != nil {
 			return found, found.model(id)
 		}

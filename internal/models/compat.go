@@ -11,7 +11,7 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// compatField says what values a field of compat takes: one of the words, or else any of that JSON type.
+// compatField says what values a field of compat takes: one of the Words if there are any, or else any value of the JSON Type.
 type compatField struct {
 	Type  string
 	Words []string
@@ -20,22 +20,23 @@ type compatField struct {
 var (
 	// openAIReasoner matches the ids for which OpenAI and Azure refuse max_tokens.
 	openAIReasoner = regexp.MustCompile(`(^|/)(gpt-[5-9]|o[1-9])`)
-	// adaptiveClaude matches those that are told how hard to think, and refuse a number of tokens.
+	// adaptiveClaude matches the ids that take an effort for thinking, and refuse a budget of tokens.
 	adaptiveClaude = regexp.MustCompile(`claude-[a-z]+-(4[-.][6-9]\b|[5-9])`)
 )
 
-// plainCompat is for a dialect that the catalogue does not describe. It keeps to the fields that every
-// compatible server accepts, but for what the model's id shows that it cannot do without.
-func plainCompat(model engine.Model) engine.Compat {
+// defaultCompat is for a server that the catalogue does not describe. It uses only the fields that every
+// compatible server accepts, unless the model's id shows that another field is required.
+func defaultCompat(model engine.Model) engine.Compat {
 	compat := engine.Compat{}
 	switch model.API {
 	case engine.OpenAICompletions:
-		compat["supportsStore"], compat["maxTokensField"] = false, "max_tokens"
+		compat["supportsStore"] = false
+		compat["maxTokensField"] = "max_tokens"
 		if openAIReasoner.MatchString(model.ID) {
 			compat["maxTokensField"] = "max_completion_tokens"
 		}
 		if strings.Contains(model.ID, "claude-") {
-			compat["cacheControlFormat"] = "anthropic" // Claude caches nothing unasked.
+			compat["cacheControlFormat"] = "anthropic" // Claude caches only what a request marks.
 		}
 	case engine.AnthropicMessages:
 		compat["supportsEagerToolInputStreaming"] = false
@@ -46,14 +47,16 @@ func plainCompat(model engine.Model) engine.Compat {
 	return compat
 }
 
-// parseCompat refuses an unknown name, which Pi would pass over, and a wrong value, for which it would lose the model.
-func parseCompat(document []byte) (compat engine.Compat, err error) {
+// parseCompat refuses an unknown name, which Pi would ignore, and a wrong value, for which Pi would drop the model.
+func parseCompat(document []byte) (engine.Compat, error) {
+	var compat engine.Compat
 	if err := json.Unmarshal(document, &compat); err != nil {
 		return nil, fmt.Errorf("compat: %w", err)
 	}
 	fields := catalogue().CompatFields
 	for _, name := range slices.Sorted(maps.Keys(compat)) {
-		switch field, known := fields[name]; {
+		field, known := fields[name]
+		switch {
 		case !known:
 			return nil, fmt.Errorf("compat has no field %q. Choose from: %s", name, strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		case field.Words != nil && !slices.Contains(field.Words, compat.Word(name)):

@@ -11,94 +11,95 @@ import (
 )
 
 const (
-	// settledAge is how old an answer may be before a Turn has it renewed, without waiting for that.
-	settledAge = time.Minute
-	// unsettledAge is how old one may be that was of no use, before a Turn waits for a new one.
-	unsettledAge = 5 * time.Second
+	// maxAge is the age at which a Turn has a final result refreshed. The Turn does not wait for that.
+	maxAge = time.Minute
+	// provisionalMaxAge is the age at which a Turn waits for a provisional result to be refreshed.
+	provisionalMaxAge = 5 * time.Second
 )
 
-// Endpoints remembers what endpoints have told of their models. It asks them in the background, so no caller waits.
+// Endpoints caches what endpoints report about their models. It probes them in the background, so no caller waits.
 type Endpoints struct {
 	clock clock.PassiveClock
 
 	mu        sync.Mutex
-	inquiries map[address]*inquiry
+	results   map[probeKey]*probeResult
 	listeners []func()
 }
 
-type address struct{ api, baseURL, key, id string }
+type probeKey struct{ api, baseURL, apiKey, id string }
 
-type inquiry struct {
-	told EndpointInfo
-	// answered is zero until the first answer. forTurn says whether a Turn had asked for the last.
-	answered time.Time
-	forTurn  bool
-	underWay bool
+type probeResult struct {
+	info EndpointInfo
+	// at is zero until the first probe has finished.
+	at time.Time
+	// forTurn is true if a Turn has asked for the last probe, which then has had Ollama load the model.
+	forTurn    bool
+	refreshing bool
 }
 
-// NewEndpoints returns one that knows nothing yet.
+// NewEndpoints returns an empty cache.
 func NewEndpoints() *Endpoints {
-	return &Endpoints{clock: clock.RealClock{}, inquiries: map[address]*inquiry{}}
+	return &Endpoints{clock: clock.RealClock{}, results: map[probeKey]*probeResult{}}
 }
 
-// OnUpdate adds a listener, which is called when an endpoint has told something new, or a Turn may be waiting.
+// OnUpdate adds a listener. It is called after a probe whose result is new, or for which a Turn may be waiting.
 func (e *Endpoints) OnUpdate(listener func()) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.listeners = append(e.listeners, listener)
 }
 
-// Cached returns what has been told so far, which is always good enough to show.
-func (e *Endpoints) Cached(model engine.Model) (_ EndpointInfo, goodEnough bool) {
+// Cached returns what is known so far, for display in a status. It is always ready.
+func (e *Endpoints) Cached(model engine.Model) (info EndpointInfo, ready bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	i := e.inquiryOf(model)
-	if !i.settled() && e.clock.Since(i.answered) > unsettledAge {
-		e.begin(i, model, false)
+	result := e.resultLocked(model)
+	if !result.final() && e.clock.Since(result.at) > provisionalMaxAge {
+		e.refreshLocked(result, model, false)
 	}
-	return i.told, true
+	return result.info, true
 }
 
-// ForTurn returns what has been told, and whether that is good enough to start a Turn with. If not, an answer will come.
-func (e *Endpoints) ForTurn(model engine.Model) (_ EndpointInfo, goodEnough bool) {
+// ForTurn returns what is known, and whether a Turn can start with it. If not, the listeners are called after a probe.
+func (e *Endpoints) ForTurn(model engine.Model) (info EndpointInfo, ready bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	i := e.inquiryOf(model)
-	age := e.clock.Since(i.answered)
-	goodEnough = i.settled() || i.forTurn && age < unsettledAge
-	if !goodEnough || age > settledAge {
-		e.begin(i, model, true)
+	result := e.resultLocked(model)
+	age := e.clock.Since(result.at)
+	ready = result.final() || (result.forTurn && age < provisionalMaxAge)
+	if !ready || age > maxAge {
+		e.refreshLocked(result, model, true)
 	}
-	return i.told, goodEnough
+	return result.info, ready
 }
 
-// settled is false for a window that is too small as well, since the user is about to raise it.
-func (i *inquiry) settled() bool {
-	tooSmall := i.told.ContextWindow > 0 && i.told.ContextWindow < MinContextWindow
-	return !i.answered.IsZero() && !i.told.unsettled && !tooSmall
+// final is also false for a window that is too small, since the user is about to raise it.
+func (r *probeResult) final() bool {
+	tooSmall := r.info.ContextWindow > 0 && r.info.ContextWindow < MinContextWindow
+	return !r.at.IsZero() && !r.info.provisional && !tooSmall
 }
 
-// inquiryOf is for a caller who holds the mutex, and so is begin.
-func (e *Endpoints) inquiryOf(model engine.Model) *inquiry {
-	key := address{model.API, model.BaseURL, model.APIKey, model.ID}
-	if e.inquiries[key] == nil {
-		e.inquiries[key] = &inquiry{}
+func (e *Endpoints) resultLocked(model engine.Model) *probeResult {
+	key := probeKey{api: model.API, baseURL: model.BaseURL, apiKey: model.APIKey, id: model.ID}
+	if e.results[key] == nil {
+		e.results[key] = &probeResult{}
 	}
-	return e.inquiries[key]
+	return e.results[key]
 }
 
-func (e *Endpoints) begin(i *inquiry, model engine.Model, forTurn bool) {
-	if i.underWay {
+func (e *Endpoints) refreshLocked(result *probeResult, model engine.Model, forTurn bool) {
+	if result.refreshing {
 		return
 	}
-	i.underWay = true
+	result.refreshing = true
 	go func() {
-		told := ask(context.Background(), model, forTurn)
+		info := probe(context.Background(), model, forTurn)
 		e.mu.Lock()
-		news, listeners := !i.settled() || told != i.told, e.listeners
-		*i = inquiry{told: told, answered: e.clock.Now(), forTurn: forTurn}
+		notify := !result.final() || info != result.info
+		*result = probeResult{info: info, at: e.clock.Now(), forTurn: forTurn}
+		listeners := e.listeners
 		e.mu.Unlock()
-		if news {
+		if notify {
 			for _, listener := range listeners {
 				listener()
 			}

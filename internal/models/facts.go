@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// MinContextWindow is the least that holds an agent's instructions, its tools and some work.
+	// MinContextWindow is the smallest window that holds an agent's instructions, its tools and some work.
 	MinContextWindow     = 8192
 	defaultContextWindow = 128000
 	defaultMaxTokens     = 16384
 )
 
-// Where a value comes from. Each source overrides those below it.
+// These are the sources of a value. Each source overrides the sources below it.
 const (
 	fromSettings    = "settings"
 	fromEnvironment = "environment"
@@ -36,29 +36,33 @@ type Facts struct {
 	// SessionHeader, if set, takes an id of the conversation.
 	SessionHeader string
 
-	// sources are by the name of the value, and absent for a default.
+	// sources is keyed by the name of the value, and has no entry for a default.
 	sources map[string]string
-	// address is the baseURL with its placeholders, which may stand for secrets.
-	address string
+	// declaredURL is the baseURL with its placeholders, which may stand for secrets.
+	declaredURL string
 }
 
-// InCatalogue reports whether the catalogue has this very model at this provider, so that nobody need be asked.
+// InCatalogue reports whether the catalogue has this model at this provider. If so, its endpoint needs no probe.
 func InCatalogue(model engine.Model) bool {
-	return providerBehind(model.BaseURL, model.ID).model(model.ID) != nil
+	return providerAtOrBehind(model.BaseURL, model.ID).model(model.ID) != nil
 }
 
-// FactsOf completes a model from the defaults, the catalogue, what its endpoint has told and its entry in
-// Settings. located is what Locate has made of that entry, and model has its placeholders resolved.
-func FactsOf(model engine.Model, declared, located v1alpha1.Model, told EndpointInfo) (Facts, error) {
-	model.Host, model.ContextWindow, model.MaxTokens, model.Compat = hostOf(model.BaseURL), defaultContextWindow, defaultMaxTokens, engine.Compat{}
-	f := Facts{Model: model, sources: sourcesOfEndpoint(declared, located), address: located.BaseURL}
-	if told.RunsModel { // What the catalogue says of others who serve the same weights does not hold for such a server.
-		f.addCompat(fromDefault, plainCompat(model))
+// FactsOf completes a model from the defaults, the catalogue, its endpoint's report and its entry in Settings.
+// declared is that entry, located is the result of Locate for it, and model has its placeholders resolved.
+func FactsOf(model engine.Model, declared, located v1alpha1.Model, info EndpointInfo) (Facts, error) {
+	model.Host = hostOf(model.BaseURL)
+	model.ContextWindow = defaultContextWindow
+	model.MaxTokens = defaultMaxTokens
+	model.Compat = engine.Compat{}
+	f := Facts{Model: model, sources: sourcesOfEndpoint(declared, located), declaredURL: located.BaseURL}
+	if info.RunsModel { // The catalogue describes other servers, even if they have the same weights.
+		f.addCompat(fromDefault, defaultCompat(model))
 	} else {
 		f.addCatalogue()
 	}
-	if told.ContextWindow > 0 {
-		f.ContextWindow, f.sources["contextWindow"] = told.ContextWindow, fromEndpoint
+	if info.ContextWindow > 0 {
+		f.ContextWindow = info.ContextWindow
+		f.sources["contextWindow"] = fromEndpoint
 	}
 	if err := f.addSettings(declared); err != nil {
 		return Facts{}, err
@@ -70,7 +74,8 @@ func FactsOf(model engine.Model, declared, located v1alpha1.Model, told Endpoint
 func sourcesOfEndpoint(declared, located v1alpha1.Model) map[string]string {
 	sources := map[string]string{"baseURL": fromSettings}
 	if declared.BaseURL == "" {
-		sources["api"], sources["baseURL"] = fromCatalogue, fromCatalogue
+		sources["api"] = fromCatalogue
+		sources["baseURL"] = fromCatalogue
 	}
 	if declared.API != "" {
 		sources["api"] = fromSettings
@@ -82,17 +87,18 @@ func sourcesOfEndpoint(declared, located v1alpha1.Model) map[string]string {
 }
 
 func (f *Facts) addCatalogue() {
-	p := providerBehind(f.BaseURL, f.ID)
+	p := providerAtOrBehind(f.BaseURL, f.ID)
 	listed := p.model(f.ID)
 	if p != nil {
-		f.Host, f.SessionHeader = p.host(), p.SessionHeader
+		f.Host = p.host()
+		f.SessionHeader = p.SessionHeader
 	} else {
 		p, listed = findByID(f.ID)
 	}
 
 	sameDialect := listed != nil && listed.API == f.API
 	if !sameDialect {
-		f.addCompat(fromDefault, plainCompat(f.Model))
+		f.addCompat(fromDefault, defaultCompat(f.Model))
 	}
 	if p != nil && (sameDialect || f.Host == p.host()) {
 		f.addCompat(fromCatalogue, p.Endpoints[f.API].Compat)
@@ -103,8 +109,12 @@ func (f *Facts) addCatalogue() {
 	if sameDialect {
 		f.addCompat(fromCatalogue, listed.Compat)
 	}
-	f.ContextWindow, f.MaxTokens, f.Images, f.Prices = listed.ContextWindow, listed.MaxTokens, listed.Images, listed.Cost
-	f.Reasoning, f.LevelWords = listed.Reasoning, listed.Levels
+	f.ContextWindow = listed.ContextWindow
+	f.MaxTokens = listed.MaxTokens
+	f.Images = listed.Images
+	f.Prices = listed.Cost
+	f.Reasoning = listed.Reasoning
+	f.LevelWords = listed.Levels
 	for _, name := range []string{"contextWindow", "maxTokens", "input", "cost", "reasoning", "thinkingLevels"} {
 		f.sources[name] = fromCatalogue
 	}
@@ -112,36 +122,46 @@ func (f *Facts) addCatalogue() {
 
 func (f *Facts) addSettings(declared v1alpha1.Model) error {
 	if declared.ContextWindow != 0 {
-		f.ContextWindow, f.sources["contextWindow"] = declared.ContextWindow, fromSettings
+		f.ContextWindow = declared.ContextWindow
+		f.sources["contextWindow"] = fromSettings
 	}
 	if declared.MaxTokens != 0 {
-		f.MaxTokens, f.sources["maxTokens"] = declared.MaxTokens, fromSettings
+		f.MaxTokens = declared.MaxTokens
+		f.sources["maxTokens"] = fromSettings
 	}
 	if declared.Input != nil {
-		f.Images, f.sources["input"] = slices.Contains(declared.Input, v1alpha1.InputImage), fromSettings
+		f.Images = slices.Contains(declared.Input, v1alpha1.InputImage)
+		f.sources["input"] = fromSettings
 	}
 	if declared.Cost != nil {
-		f.Prices, f.sources["cost"] = pricesOf(declared.Cost), fromSettings
+		f.Prices = pricesOf(declared.Cost)
+		f.sources["cost"] = fromSettings
 	}
 	if declared.Reasoning != nil {
-		f.Reasoning, f.sources["reasoning"] = *declared.Reasoning, fromSettings
+		f.Reasoning = *declared.Reasoning
+		f.sources["reasoning"] = fromSettings
 	}
 	if declared.ThinkingLevels != nil {
-		f.LevelWords, f.sources["thinkingLevels"] = f.wordsFor(declared.ThinkingLevels), fromSettings
+		f.LevelWords = f.wordsFor(declared.ThinkingLevels)
+		f.sources["thinkingLevels"] = fromSettings
 	}
 	if declared.Compat == nil {
 		return nil
 	}
 	overrides, err := parseCompat(declared.Compat.Raw)
+	if err != nil {
+		return err
+	}
 	f.addCompat(fromSettings, overrides)
-	return err
+	return nil
 }
 
 // wordsFor allows just these levels, under the provider's words where those are known.
 func (f *Facts) wordsFor(levels []v1alpha1.ThinkingLevel) map[string]*string {
 	words := map[string]*string{}
 	for _, level := range engine.ThinkingLevels {
-		switch word := f.LevelWords[level]; {
+		word := f.LevelWords[level]
+		switch {
 		case !slices.Contains(levels, v1alpha1.ThinkingLevel(level)):
 			words[level] = nil
 		case word != nil:
@@ -155,20 +175,22 @@ func (f *Facts) wordsFor(levels []v1alpha1.ThinkingLevel) map[string]*string {
 
 func (f *Facts) addCompat(source string, compat engine.Compat) {
 	for name, value := range compat {
-		f.Compat[name], f.sources["compat."+name] = value, source
+		f.Compat[name] = value
+		f.sources["compat."+name] = source
 	}
 }
 
-// Values lists what is in force, and where it comes from. Facts that FactsOf has not made have none.
-func (f Facts) Values() (values []v1alpha1.ModelValue) {
+// Values lists each value in force with its source. The zero Facts have none.
+func (f Facts) Values() []v1alpha1.ModelValue {
 	if f.sources == nil {
 		return nil
 	}
+	var values []v1alpha1.ModelValue
 	add := func(name string, value any) {
 		values = append(values, v1alpha1.ModelValue{Name: name, Value: fmt.Sprint(value), Source: cmp.Or(f.sources[name], fromDefault)})
 	}
 	add("api", f.API)
-	add("baseURL", f.address)
+	add("baseURL", f.declaredURL)
 	add("contextWindow", f.ContextWindow)
 	add("maxTokens", f.MaxTokens)
 	if f.Images {
@@ -182,7 +204,7 @@ func (f Facts) Values() (values []v1alpha1.ModelValue) {
 	}
 	add("cost", f.Prices)
 	for _, name := range slices.Sorted(maps.Keys(f.Compat)) {
-		text, _ := json.Marshal(f.Compat[name]) // It has just been JSON.
+		text, _ := json.Marshal(f.Compat[name]) // The value has come from JSON.
 		add("compat."+name, strings.Trim(string(text), `"`))
 	}
 	return values

@@ -18,17 +18,17 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-func tryFacts(declared v1alpha1.Model, told EndpointInfo) (Facts, error) {
+func tryFacts(declared v1alpha1.Model, info EndpointInfo) (Facts, error) {
 	located, err := Locate(declared, exported())
 	if err != nil {
 		return Facts{}, err
 	}
-	return FactsOf(engine.Model{ID: located.ID, API: located.API, BaseURL: located.BaseURL}, declared, located, told)
+	return FactsOf(engine.Model{ID: located.ID, API: located.API, BaseURL: located.BaseURL}, declared, located, info)
 }
 
-func factsOf(declared v1alpha1.Model, told EndpointInfo) Facts {
+func factsOf(declared v1alpha1.Model, info EndpointInfo) Facts {
 	GinkgoHelper()
-	facts, err := tryFacts(declared, told)
+	facts, err := tryFacts(declared, info)
 	Expect(err).NotTo(HaveOccurred())
 	return facts
 }
@@ -48,8 +48,8 @@ func compat(document string) *runtime.RawExtension {
 var _ = Describe("the facts of a model", func() {
 	const gateway = "https://gateway.test/v1"
 
-	DescribeTable("come from the right source", func(declared v1alpha1.Model, told EndpointInfo, want map[string]string) {
-		values := shown(factsOf(declared, told))
+	DescribeTable("come from the right source", func(declared v1alpha1.Model, info EndpointInfo, want map[string]string) {
+		values := shown(factsOf(declared, info))
 		for name, value := range want {
 			Expect(values[name]).To(Equal(value), name)
 		}
@@ -61,27 +61,37 @@ var _ = Describe("the facts of a model", func() {
 			"cost": "input $2, output $10, cacheRead $0.1, cacheWrite $2.5 from catalogue",
 		}),
 		Entry("each override", v1alpha1.Model{
-			Name: "claude-sonnet-5-5", ContextWindow: 64000, Input: []v1alpha1.InputKind{"text"}, ThinkingLevels: []v1alpha1.ThinkingLevel{"off", "max"},
-			Cost: &v1alpha1.Prices{Input: "1", Output: "3"}, Compat: compat(`{"supportsMidConvoEffort":false}`),
+			Name: "claude-sonnet-5-5", ContextWindow: 64000, Input: []v1alpha1.InputKind{"text"},
+			ThinkingLevels: []v1alpha1.ThinkingLevel{"off", "max"},
+			Cost:           &v1alpha1.Prices{Input: "1", Output: "3"}, Compat: compat(`{"supportsMidConvoEffort":false}`),
 		}, EndpointInfo{}, map[string]string{
-			"contextWindow": "64000 from settings", "maxTokens": "64000 from catalogue", "input": "text from settings", "thinkingLevels": "off, max from settings",
-			"cost": "input $1, output $3, cacheRead $1, cacheWrite $1 from settings", "compat.supportsMidConvoEffort": "false from settings",
+			"contextWindow": "64000 from settings", "maxTokens": "64000 from catalogue",
+			"input": "text from settings", "thinkingLevels": "off, max from settings",
+			"cost":                          "input $1, output $3, cacheRead $1, cacheWrite $1 from settings",
+			"compat.supportsMidConvoEffort": "false from settings",
 		}),
-		Entry("reasoning turned off", v1alpha1.Model{Name: "gpt-6.2-sol", Reasoning: new(false)}, EndpointInfo{}, map[string]string{"reasoning": "false from settings", "thinkingLevels": ""}),
-		Entry("by host, where two providers have the id", v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: "https://api.groq.com/openai/v1"}, EndpointInfo{},
+		Entry("reasoning turned off", v1alpha1.Model{Name: "gpt-6.2-sol", Reasoning: new(false)},
+			EndpointInfo{}, map[string]string{"reasoning": "false from settings", "thinkingLevels": ""}),
+		Entry("by host, where two providers have the id",
+			v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: "https://api.groq.com/openai/v1"}, EndpointInfo{},
 			map[string]string{"compat.thinkingFormat": "", "compat.supportsStrictMode": "false from catalogue"}),
 		Entry("a new model of a known provider", v1alpha1.Model{Name: "deepseek/deepseek-v9"}, EndpointInfo{},
 			map[string]string{"compat.thinkingFormat": "deepseek from catalogue", "cost": "unknown from default"}),
 		Entry("behind a gateway", v1alpha1.Model{Name: "gpt-6.2-sol", API: engine.OpenAIResponses, BaseURL: gateway}, EndpointInfo{},
 			map[string]string{"contextWindow": "272000 from catalogue", "compat.supportsAdditionalTools": "true from catalogue"}),
-		Entry("under Bedrock's id", v1alpha1.Model{Name: "us.anthropic.claude-haiku-4-5-20251001-v1:0", API: engine.AnthropicMessages, BaseURL: gateway}, EndpointInfo{},
+		Entry("under Bedrock's id", v1alpha1.Model{Name: "us.anthropic.claude-haiku-4-5-20251001-v1:0",
+			API: engine.AnthropicMessages, BaseURL: gateway}, EndpointInfo{},
 			map[string]string{"contextWindow": "200000 from catalogue"}),
-		Entry("behind a gateway with another API and a smaller window", v1alpha1.Model{Name: "anthropic/claude-sonnet-5-5", BaseURL: gateway}, EndpointInfo{ContextWindow: 200000},
-			map[string]string{"contextWindow": "200000 from endpoint", "compat.supportsMidConvoEffort": "", "compat.cacheControlFormat": "anthropic from default"}),
-		Entry("at the user's own server, whoever else has its weights", v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: gateway}, EndpointInfo{ContextWindow: 16384, RunsModel: true},
+		Entry("behind a gateway with another API and a smaller window",
+			v1alpha1.Model{Name: "anthropic/claude-sonnet-5-5", BaseURL: gateway}, EndpointInfo{ContextWindow: 200000},
+			map[string]string{"contextWindow": "200000 from endpoint", "compat.supportsMidConvoEffort": "",
+				"compat.cacheControlFormat": "anthropic from default"}),
+		Entry("at the user's own server, whoever else has its weights",
+			v1alpha1.Model{Name: "openai/gpt-oss-120b", BaseURL: gateway}, EndpointInfo{ContextWindow: 16384, RunsModel: true},
 			map[string]string{"contextWindow": "16384 from endpoint", "cost": "unknown from default", "compat.thinkingFormat": ""}),
 		Entry("an unknown one", v1alpha1.Model{Name: "m1", BaseURL: gateway}, EndpointInfo{}, map[string]string{
-			"contextWindow": "128000 from default", "compat.supportsStore": "false from default", "compat.maxTokensField": "max_tokens from default",
+			"contextWindow": "128000 from default", "compat.supportsStore": "false from default",
+			"compat.maxTokensField": "max_tokens from default",
 		}),
 	)
 
@@ -108,7 +118,8 @@ var _ = DescribeTable("a key beside a vendor's base-URL variable", func(declared
 	Entry("does so from Settings that were made before the variable was set",
 		v1alpha1.Model{Name: "m", BaseURL: "https://api.anthropic.com", APIKey: "${ANTHROPIC_API_KEY}"}, "${ANTHROPIC_BASE_URL}"),
 	Entry("is not any other key for the vendor", v1alpha1.Model{Name: "gpt-6.2-sol", APIKey: "${MINE}"}, "https://api.openai.com/v1"),
-	Entry("is not one that was named with an endpoint", v1alpha1.Model{Name: "m", BaseURL: "https://a.test", APIKey: "${OPENAI_API_KEY}"}, "https://a.test"),
+	Entry("is not one that was named with an endpoint",
+		v1alpha1.Model{Name: "m", BaseURL: "https://a.test", APIKey: "${OPENAI_API_KEY}"}, "https://a.test"),
 )
 
 func serving(handler http.HandlerFunc) engine.Model {
@@ -117,7 +128,7 @@ func serving(handler http.HandlerFunc) engine.Model {
 	return engine.Model{ID: "m1", API: engine.OpenAICompletions, BaseURL: server.URL + "/v1", APIKey: "dummy-key"}
 }
 
-// ollama tells the window of its model only once that is loaded.
+// ollama reports the window of its model only once that is loaded.
 func ollama(window *atomic.Int64) engine.Model {
 	var loaded atomic.Bool
 	return serving(func(w http.ResponseWriter, r *http.Request) {
@@ -135,16 +146,18 @@ func ollama(window *atomic.Int64) engine.Model {
 }
 
 var _ = Describe("an endpoint", func() {
-	DescribeTable("tells its window", func(ctx context.Context, list string, want EndpointInfo) {
+	DescribeTable("reports its window", func(ctx context.Context, list string, want EndpointInfo) {
 		model := serving(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/v1/models" && r.Header.Get("Authorization") == "Bearer dummy-key" {
 				fmt.Fprint(w, list)
 			}
 		})
-		Expect(ask(ctx, model, true)).To(Equal(want))
+		Expect(probe(ctx, model, true)).To(Equal(want))
 	},
-		Entry("llama.cpp, under any id", `{"data":[{"id":"a.gguf","meta":{"n_ctx":16384,"n_ctx_train":99999}}]}`, EndpointInfo{ContextWindow: 16384, RunsModel: true}),
-		Entry("vLLM", `{"data":[{"id":"other","max_model_len":1},{"id":"m1","max_model_len":32768}]}`, EndpointInfo{ContextWindow: 32768, RunsModel: true}),
+		Entry("llama.cpp, under any id",
+			`{"data":[{"id":"a.gguf","meta":{"n_ctx":16384,"n_ctx_train":99999}}]}`, EndpointInfo{ContextWindow: 16384, RunsModel: true}),
+		Entry("vLLM", `{"data":[{"id":"other","max_model_len":1},{"id":"m1","max_model_len":32768}]}`,
+			EndpointInfo{ContextWindow: 32768, RunsModel: true}),
 		Entry("OpenRouter", `{"data":[{"id":"m1","context_length":65536}]}`, EndpointInfo{ContextWindow: 65536}),
 		Entry("Google", `{"models":[{"name":"models/m1","inputTokenLimit":65536}]}`, EndpointInfo{ContextWindow: 65536}),
 		Entry("or not", `{"data":[{"id":"m1"}]}`, EndpointInfo{}),
@@ -153,7 +166,7 @@ var _ = Describe("an endpoint", func() {
 
 	It("is not followed elsewhere with the key", func(ctx context.Context) {
 		elsewhere := serving(func(http.ResponseWriter, *http.Request) { defer GinkgoRecover(); Fail("it was followed") })
-		Expect(ask(ctx, serving(http.RedirectHandler(elsewhere.BaseURL, http.StatusFound).ServeHTTP), true)).To(Equal(EndpointInfo{}))
+		Expect(probe(ctx, serving(http.RedirectHandler(elsewhere.BaseURL, http.StatusFound).ServeHTTP), true)).To(Equal(EndpointInfo{}))
 	})
 
 	It("that is Ollama loads its model for a Turn only, and is asked again while its window is too small", func() {
@@ -165,18 +178,18 @@ var _ = Describe("an endpoint", func() {
 		afterAnswer := func(look func(engine.Model) (EndpointInfo, bool)) []any {
 			look(model)
 			Eventually(answers).WithTimeout(time.Minute).Should(Receive())
-			told, goodEnough := look(model)
-			return []any{told.ContextWindow, goodEnough}
+			info, goodEnough := look(model)
+			return []any{info.ContextWindow, goodEnough}
 		}
 		Expect(afterAnswer(endpoints.Cached)).To(Equal([]any{int64(0), true}))
 		Expect(afterAnswer(endpoints.ForTurn)).To(Equal([]any{int64(4096), true}))
 
 		window.Store(32768)
-		clock.Step(2 * unsettledAge)
+		clock.Step(2 * provisionalMaxAge)
 		Expect(afterAnswer(endpoints.ForTurn)).To(Equal([]any{int64(32768), true}))
 
 		window.Store(65536)
-		clock.Step(2 * settledAge)
+		clock.Step(2 * maxAge)
 		Expect(afterAnswer(endpoints.ForTurn)).To(Equal([]any{int64(65536), true}))
 	})
 })

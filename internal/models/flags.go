@@ -25,7 +25,7 @@ var (
 	endpointStart = regexp.MustCompile(`^(https?://|\$\{)`)
 )
 
-// Flags are what a user said of the model. Each may be empty.
+// Flags are the command-line flags that choose a model. Each may be empty.
 type Flags struct {
 	Model, BaseURL, API, KeyVariable string
 	ContextWindow                    int64
@@ -50,7 +50,7 @@ func (f Flags) Validate() error {
 
 // CutLevel takes the thinking level off a model of the catalogue that is spelled as in provider/id:high.
 // Any other name stays whole, since a colon is part of many ids.
-func (f *Flags) CutLevel() (level string) {
+func (f *Flags) CutLevel() string {
 	at := strings.LastIndex(f.Model, ":")
 	if at < 0 || f.BaseURL != "" || !slices.Contains(engine.ThinkingLevels, f.Model[at+1:]) {
 		return ""
@@ -60,45 +60,55 @@ func (f *Flags) CutLevel() (level string) {
 	if named.model(id) == nil && !IsFamily(name) && providerWith(name) == nil {
 		return ""
 	}
-	f.Model, level = name, f.Model[at+1:]
+	level := f.Model[at+1:]
+	f.Model = name
 	return level
 }
 
-// besideOthers renames a model that would replace a different entry, which other Sessions may use.
-func besideOthers(spec v1alpha1.SettingsSpec, model v1alpha1.Model) v1alpha1.Model {
+// withUnusedName renames a model that would replace a different entry, which other Sessions may use.
+func withUnusedName(spec v1alpha1.SettingsSpec, model v1alpha1.Model) v1alpha1.Model {
 	name := model.Name
 	for n := 2; spec.Model(model.Name) != nil && !equality.Semantic.DeepEqual(*spec.Model(model.Name), model); n++ {
-		model.Name, model.ID = fmt.Sprint(name, "-", n), cmp.Or(model.ID, name)
+		model.Name = fmt.Sprint(name, "-", n)
+		model.ID = cmp.Or(model.ID, name)
 	}
 	return model
 }
 
 // Save makes sure that Settings exist and hold the model that the flags ask for. It returns the
 // Settings and that model's name. Only a model that becomes the default may replace an entry.
-func (f Flags) Save(ctx context.Context, c client.Client, getenv Getenv, asDefault bool) (settings *v1alpha1.Settings, name string, err error) {
+func (f Flags) Save(ctx context.Context, c client.Client, getenv Getenv, asDefault bool) (*v1alpha1.Settings, string, error) {
+	var settings *v1alpha1.Settings
+	var name string
 	lostRace := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	err = retry.OnError(retry.DefaultRetry, lostRace, func() error {
+	err := retry.OnError(retry.DefaultRetry, lostRace, func() error {
 		settings = &v1alpha1.Settings{ObjectMeta: metav1.ObjectMeta{Name: v1alpha1.SettingsName}}
 		_, err := controllerutil.CreateOrUpdate(ctx, c, settings, func() error {
-			spec := &settings.Spec
-			model, err := f.Choose(*spec, getenv)
-			if err != nil {
-				return err
-			}
-			if !asDefault {
-				model = besideOthers(*spec, model)
-			}
-			if name = model.Name; spec.Model(name) != nil {
-				*spec.Model(name) = model
-			} else {
-				spec.Models = append(spec.Models, model)
-			}
-			if asDefault && spec.Model("").Name != name {
-				spec.DefaultModel = name
-			}
-			return nil
+			var err error
+			name, err = f.addTo(&settings.Spec, getenv, asDefault)
+			return err
 		})
 		return err
 	})
 	return settings, name, err
+}
+
+// addTo returns the name of the entry that it has added, changed or found.
+func (f Flags) addTo(spec *v1alpha1.SettingsSpec, getenv Getenv, asDefault bool) (string, error) {
+	model, err := f.Choose(*spec, getenv)
+	if err != nil {
+		return "", err
+	}
+	if !asDefault {
+		model = withUnusedName(*spec, model)
+	}
+	if existing := spec.Model(model.Name); existing != nil {
+		*existing = model
+	} else {
+		spec.Models = append(spec.Models, model)
+	}
+	if asDefault && spec.Model("").Name != model.Name {
+		spec.DefaultModel = model.Name
+	}
+	return model.Name, nil
 }

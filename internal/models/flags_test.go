@@ -51,15 +51,19 @@ var _ = Describe("Choose", func() {
 	},
 		Entry("provider/id", "groq/openai/gpt-oss-120b", some, "GROQ_API_KEY", "https://api.groq.com/openai/v1", "openai/gpt-oss-120b"),
 		Entry("an id that is newer than the catalogue", "openai/gpt-9", none, "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-9"),
-		Entry("an id of the default's provider, though it begins like another's", "openai/gpt-6.2-sol", atOpenRouter, "", "https://openrouter.ai/api/v1", "openai/gpt-6.2-sol"),
-		Entry("one that has another API there", "anthropic/claude-sonnet-5.5", atOpenRouter, "ANTHROPIC_API_KEY", "https://openrouter.ai/api", "anthropic/claude-sonnet-5.5"),
-		Entry("an id that only another provider with a key has", "gpt-6.2-sol", atOpenRouter, "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-6.2-sol"),
+		Entry("an id of the default's provider, though it begins like another's",
+			"openai/gpt-6.2-sol", atOpenRouter, "", "https://openrouter.ai/api/v1", "openai/gpt-6.2-sol"),
+		Entry("one that has another API there",
+			"anthropic/claude-sonnet-5.5", atOpenRouter, "ANTHROPIC_API_KEY", "https://openrouter.ai/api", "anthropic/claude-sonnet-5.5"),
+		Entry("an id that only another provider with a key has",
+			"gpt-6.2-sol", atOpenRouter, "OPENAI_API_KEY", "https://api.openai.com/v1", "gpt-6.2-sol"),
 		Entry("an id at the user's own endpoint", "openai/gpt-oss-120b", some, "GROQ_API_KEY", "https://a.test", "openai/gpt-oss-120b"),
 		Entry("a family", "haiku", none, "ANTHROPIC_API_KEY", "https://api.anthropic.com", "claude-haiku-5-5"),
 	)
 
 	It("names the key that a provider needs", func() {
-		Expect(Flags{Model: "groq/openai/gpt-oss-120b"}.Choose(atOpenRouter, exported())).Error().To(MatchError(ContainSubstring("export GROQ_API_KEY")))
+		Expect(Flags{Model: "groq/openai/gpt-oss-120b"}.Choose(atOpenRouter, exported())).
+			Error().To(MatchError(ContainSubstring("export GROQ_API_KEY")))
 		Expect(Flags{Model: "opus"}.Choose(none, exported("OPENAI_API_KEY"))).Error().To(MatchError(ContainSubstring("ANTHROPIC_API_KEY")))
 	})
 
@@ -76,13 +80,17 @@ var _ = Describe("Choose", func() {
 			v1alpha1.Model{Name: "main", ID: "m1", API: engine.OpenAICompletions, BaseURL: "http://o", MaxTokens: 7}),
 		Entry("a provider's variable picks that provider", Flags{Model: "g", KeyVariable: "OPENAI_API_KEY"}, some,
 			v1alpha1.Model{Name: "g", API: engine.OpenAIResponses, BaseURL: "https://api.openai.com/v1", APIKey: "${OPENAI_API_KEY}"}),
-		Entry("a provider's variable alone picks its model, and is not sent to the default's endpoint", Flags{KeyVariable: "OPENAI_API_KEY"}, some,
-			v1alpha1.Model{Name: "gpt-6.2-sol", API: engine.OpenAIResponses, BaseURL: "https://api.openai.com/v1", APIKey: "${OPENAI_API_KEY}"}),
+		Entry("a provider's variable alone picks its model, and is not sent to the default's endpoint",
+			Flags{KeyVariable: "OPENAI_API_KEY"}, some,
+			v1alpha1.Model{
+				Name: "gpt-6.2-sol", API: engine.OpenAIResponses, BaseURL: "https://api.openai.com/v1", APIKey: "${OPENAI_API_KEY}",
+			}),
 	)
 
 	It("sends a key nowhere that it was not told to", func() {
 		for _, spec := range []v1alpha1.SettingsSpec{none, some} {
-			Expect(Flags{Model: "m", KeyVariable: "MINE"}.Choose(spec, exported("ANTHROPIC_API_KEY"))).Error().To(MatchError(ContainSubstring("--base-url")))
+			Expect(Flags{Model: "m", KeyVariable: "MINE"}.Choose(spec, exported("ANTHROPIC_API_KEY"))).
+				Error().To(MatchError(ContainSubstring("--base-url")))
 		}
 	})
 

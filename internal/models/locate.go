@@ -18,24 +18,35 @@ func (g Getenv) has(variable string) bool {
 	return variable != "" && strings.TrimSpace(g(variable)) != ""
 }
 
-// keyVariable is the first that is set, or else the usual one.
+// keyVariable returns the first of the provider's variables that is set, or else its usual variable.
 func (p *provider) keyVariable(getenv Getenv) string {
 	return p.KeyVariables[max(slices.IndexFunc(p.KeyVariables, getenv.has), 0)]
 }
 
-// hasKey also asks for the variables in the provider's address.
+// hasKey also requires the variables in the provider's base URL.
 func (p *provider) hasKey(getenv Getenv) bool {
-	baseURL := p.Endpoints[p.model(p.DefaultModel).API].BaseURL
-	return !slices.ContainsFunc(append(VariablesIn(baseURL), p.keyVariable(getenv)), func(name string) bool { return !getenv.has(name) })
+	for _, variable := range VariablesIn(p.defaultBaseURL()) {
+		if !getenv.has(variable) {
+			return false
+		}
+	}
+	return getenv.has(p.keyVariable(getenv))
 }
 
-// serve returns how the provider serves a model, with the key in that variable. An id that the
+// modelFor returns an entry for a model at this provider, with the key in that variable. An id that the
 // catalogue lacks gets the API of the provider's default model.
-func (p *provider) serve(id, keyVariable string) v1alpha1.Model {
+func (p *provider) modelFor(id, keyVariable string) v1alpha1.Model {
 	api := cmp.Or(p.model(id), p.model(p.DefaultModel)).API
-	model := v1alpha1.Model{ID: id, API: api, BaseURL: p.Endpoints[api].BaseURL, APIKey: placeholder(keyVariable), Headers: maps.Clone(p.Headers)}
+	model := v1alpha1.Model{
+		ID:      id,
+		API:     api,
+		BaseURL: p.Endpoints[api].BaseURL,
+		APIKey:  placeholder(keyVariable),
+		Headers: maps.Clone(p.Headers),
+	}
 	if p.KeyHeader != "" {
-		model.APIKey, model.Headers = "", map[string]string{p.KeyHeader: "Bearer " + model.APIKey}
+		model.Headers = map[string]string{p.KeyHeader: "Bearer " + model.APIKey}
+		model.APIKey = ""
 	}
 	return model
 }
@@ -43,10 +54,13 @@ func (p *provider) serve(id, keyVariable string) v1alpha1.Model {
 // Locate fills in the id, the API, the address and the key of an entry in Settings. Placeholders stay.
 func Locate(declared v1alpha1.Model, getenv Getenv) (v1alpha1.Model, error) {
 	model, err := withEndpoint(declared, getenv)
+	if err != nil {
+		return model, err
+	}
 	if variable := GatewayVariable(model); getenv.has(variable) {
 		model.BaseURL = placeholder(variable)
 	}
-	return model, err
+	return model, nil
 }
 
 func withEndpoint(model v1alpha1.Model, getenv Getenv) (v1alpha1.Model, error) {
@@ -57,14 +71,16 @@ func withEndpoint(model v1alpha1.Model, getenv Getenv) (v1alpha1.Model, error) {
 	}
 	p, id := splitProvider(model.ID)
 	if p == nil {
-		p, id = providerWith(model.ID), model.ID
+		id = model.ID
+		p = providerWith(id)
 	}
 	if p == nil {
 		return model, fmt.Errorf("the catalogue has no model %q. Give it a baseURL, or write its id as provider/id", model.ID)
 	}
 
-	served := p.serve(id, p.keyVariable(getenv))
-	model.ID, model.API = id, cmp.Or(model.API, served.API)
+	served := p.modelFor(id, p.keyVariable(getenv))
+	model.ID = id
+	model.API = cmp.Or(model.API, served.API)
 	model.BaseURL = cmp.Or(p.Endpoints[model.API].BaseURL, served.BaseURL)
 	if model.APIKey == "" && model.APIKeySecretRef == nil {
 		model.APIKey = served.APIKey
@@ -76,8 +92,8 @@ func withEndpoint(model v1alpha1.Model, getenv Getenv) (v1alpha1.Model, error) {
 	return model, nil
 }
 
-// GatewayVariable names the variable that sends a model's key elsewhere than to its vendor, if there is one.
-// The vendors' SDKs honour it, so a key beside it is a gateway's, which the vendor must not get.
+// GatewayVariable names the variable that can redirect a model from its vendor to a gateway, if there is one.
+// The vendors' SDKs honour it. So if it is set, the key belongs to the gateway, and the vendor must not get it.
 func GatewayVariable(model v1alpha1.Model) string {
 	p := providerAt(model.BaseURL, model.ID)
 	if p == nil || model.APIKey != placeholder(p.KeyVariables[0]) {
@@ -88,6 +104,8 @@ func GatewayVariable(model v1alpha1.Model) string {
 
 // Variables lists the environment variables that decide where a model's requests go, and with what key.
 func Variables(declared v1alpha1.Model, getenv Getenv) []string {
-	model, _ := withEndpoint(declared, getenv) // Without an endpoint it has only its own.
-	return VariablesIn(append(slices.Sorted(maps.Values(model.Headers)), model.BaseURL, model.APIKey, placeholder(GatewayVariable(model)))...)
+	model, _ := withEndpoint(declared, getenv) // A model with no endpoint still has its declared variables.
+	texts := slices.Sorted(maps.Values(model.Headers))
+	texts = append(texts, model.BaseURL, model.APIKey, placeholder(GatewayVariable(model)))
+	return VariablesIn(texts...)
 }

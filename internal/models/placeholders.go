@@ -9,7 +9,8 @@ import (
 var placeholderPattern = regexp.MustCompile(`\$\{([A-Za-z_][A-Za-z0-9_]*)\}`)
 
 // VariablesIn lists the variables of each ${VAR} in the texts, once each.
-func VariablesIn(texts ...string) (names []string) {
+func VariablesIn(texts ...string) []string {
+	var names []string
 	for _, match := range placeholderPattern.FindAllStringSubmatch(strings.Join(texts, " "), -1) {
 		if !slices.Contains(names, match[1]) {
 			names = append(names, match[1])

@@ -12,7 +12,7 @@ import (
 // Prices are in US dollars for a million tokens.
 type Prices struct {
 	Input, Output, CacheRead, CacheWrite float64
-	// Tiers replace them for a request that reads more, in rising order.
+	// Tiers, in rising order, replace these prices for a request with a longer input.
 	Tiers []struct {
 		InputTokensAbove int64
 		Prices
@@ -21,8 +21,10 @@ type Prices struct {
 
 func pricesOf(given *v1alpha1.Prices) *Prices {
 	return &Prices{
-		Input: Dollars(given.Input), Output: Dollars(given.Output),
-		CacheRead: Dollars(cmp.Or(given.CacheRead, given.Input)), CacheWrite: Dollars(cmp.Or(given.CacheWrite, given.Input)),
+		Input:      Dollars(given.Input),
+		Output:     Dollars(given.Output),
+		CacheRead:  Dollars(cmp.Or(given.CacheRead, given.Input)),
+		CacheWrite: Dollars(cmp.Or(given.CacheWrite, given.Input)),
 	}
 }
 

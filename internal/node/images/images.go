@@ -1,5 +1,5 @@
-// Package images makes a picture one that every provider takes. A single one that is damaged or too large
-// would have each later request of its conversation refused.
+// Package images converts a picture so that every provider accepts it. With one damaged or oversized picture
+// in a conversation, the provider would refuse every later request.
 package images
 
 import (
@@ -8,14 +8,14 @@ import (
 	"fmt"
 	"hash/crc32"
 	"image"
-	_ "image/gif" // Each of these teaches image.Decode a format.
+	_ "image/gif" // Registers the format with image.Decode.
 	"image/jpeg"
 	"image/png"
 	"io"
 
-	_ "golang.org/x/image/bmp" // Likewise.
+	_ "golang.org/x/image/bmp" // Registers the format.
 	"golang.org/x/image/draw"
-	_ "golang.org/x/image/webp" // Likewise.
+	_ "golang.org/x/image/webp" // Registers the format.
 
 	"github.com/piloop/piloop/pkg/engine"
 )
@@ -25,7 +25,7 @@ const (
 	MaxFileBytes = 32 << 20
 	maxPixels    = 50_000_000
 
-	// maxSide and maxBytes are within the limits of all providers. The second comes to 4.5 MiB in base64.
+	// maxSide and maxBytes are within the limits of all providers. maxBytes comes to 4.5 MiB in base64.
 	maxSide     = 2000
 	maxBytes    = 3456 << 10
 	jpegQuality = 80
@@ -37,9 +37,9 @@ func IsImage(content io.Reader) bool {
 	return err == nil
 }
 
-// Fit returns the picture as it is if providers take that, and else a smaller one.
+// Fit returns the picture unchanged if all providers accept it, and otherwise converts and shrinks it.
 func Fit(content []byte) (engine.Image, error) {
-	content = mendChecksums(content)
+	content = fixChecksums(content)
 	size, format, err := image.DecodeConfig(bytes.NewReader(content))
 	if err != nil {
 		return engine.Image{}, fmt.Errorf("it is no PNG, JPEG, GIF, WebP or BMP: %w", err)
@@ -51,22 +51,23 @@ func Fit(content []byte) (engine.Image, error) {
 	if err != nil {
 		return engine.Image{}, fmt.Errorf("it is damaged: %w", err)
 	}
-	takenEverywhere := format == "png" || format == "jpeg" || format == "webp"
-	if takenEverywhere && max(size.Width, size.Height) <= maxSide && len(content) <= maxBytes {
+	acceptedEverywhere := format == "png" || format == "jpeg" || format == "webp"
+	if acceptedEverywhere && max(size.Width, size.Height) <= maxSide && len(content) <= maxBytes {
 		return engine.Image{MIMEType: "image/" + format, Data: content}, nil
 	}
 	return encode(shrink(picture))
 }
 
-// mendChecksums makes right those of a PNG's chunks. Viewers overlook a wrong one, so such files are about.
-// The pixels have a checksum of their own.
-func mendChecksums(content []byte) []byte {
-	const signature, lengthBytes, typeBytes, sumBytes = "\x89PNG\r\n\x1a\n", 4, 4, 4
+// fixChecksums corrects the checksums of a PNG's chunks. Viewers ignore a wrong checksum, so such files are common.
+// Damaged pixels are still noticed, since they have a checksum of their own.
+func fixChecksums(content []byte) []byte {
+	const signature = "\x89PNG\r\n\x1a\n"
+	const lengthBytes, typeBytes, sumBytes = 4, 4, 4
 	if !bytes.HasPrefix(content, []byte(signature)) {
 		return content
 	}
-	mended := bytes.Clone(content)
-	for chunk := mended[len(signature):]; len(chunk) >= lengthBytes; {
+	fixed := bytes.Clone(content)
+	for chunk := fixed[len(signature):]; len(chunk) >= lengthBytes; {
 		end := lengthBytes + typeBytes + int(binary.BigEndian.Uint32(chunk))
 		if end+sumBytes > len(chunk) {
 			break
@@ -74,7 +75,7 @@ func mendChecksums(content []byte) []byte {
 		binary.BigEndian.PutUint32(chunk[end:], crc32.ChecksumIEEE(chunk[lengthBytes:end]))
 		chunk = chunk[end+sumBytes:]
 	}
-	return mended
+	return fixed
 }
 
 // shrink puts the picture on white, since JPEG has no transparency.
@@ -92,10 +93,15 @@ func shrink(picture image.Image) image.Image {
 // encode prefers PNG, which keeps the text of a screenshot sharp.
 func encode(picture image.Image) (engine.Image, error) {
 	var encoded bytes.Buffer
-	if err := png.Encode(&encoded, picture); err != nil || encoded.Len() <= maxBytes {
-		return engine.Image{MIMEType: "image/png", Data: encoded.Bytes()}, err
+	if err := png.Encode(&encoded, picture); err != nil {
+		return engine.Image{}, err
+	}
+	if encoded.Len() <= maxBytes {
+		return engine.Image{MIMEType: "image/png", Data: encoded.Bytes()}, nil
 	}
 	encoded.Reset()
-	err := jpeg.Encode(&encoded, picture, &jpeg.Options{Quality: jpegQuality})
-	return engine.Image{MIMEType: "image/jpeg", Data: encoded.Bytes()}, err
+	if err := jpeg.Encode(&encoded, picture, &jpeg.Options{Quality: jpegQuality}); err != nil {
+		return engine.Image{}, err
+	}
+	return engine.Image{MIMEType: "image/jpeg", Data: encoded.Bytes()}, nil
 }

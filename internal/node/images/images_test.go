@@ -33,7 +33,7 @@ var _ = Describe("Fit", func() {
 		Expect(Fit(content)).To(HaveField("Data", content))
 	})
 
-	It("mends a wrong checksum, which viewers overlook", func() {
+	It("corrects a wrong checksum, which viewers ignore", func() {
 		content := asPNG(image.NewGray(image.Rect(0, 0, 9, 9)))
 		wrong := bytes.Clone(content)
 		wrong[len(wrong)-1]++

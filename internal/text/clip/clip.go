@@ -25,7 +25,8 @@ func Middle(text string, limit int) string {
 		return text
 	}
 	keep := max(limit-roomForMark, 0) / 2
-	head, tail := Head(text, keep), text[len(text)-keep:]
+	head := Head(text, keep)
+	tail := text[len(text)-keep:]
 	for tail != "" && !utf8.RuneStart(tail[0]) {
 		tail = tail[1:]
 	}

@@ -3,7 +3,7 @@ package markup
 const fenceLength = 3
 
 // codeTracker follows Markdown's backticks. A fence lasts until it is closed; inline code lasts at
-// most to the end of its line, so that a stray backtick shields little.
+// most to the end of its line, so that a stray backtick hides little markup.
 type codeTracker struct {
 	// run counts the backticks that were seen last.
 	run int
@@ -25,7 +25,7 @@ func (c *codeTracker) see(b byte) {
 	switch {
 	case c.opener == 0:
 		c.opener = c.run
-	case c.run == c.opener || c.opener >= fenceLength && c.run > c.opener:
+	case c.run == c.opener || (c.opener >= fenceLength && c.run > c.opener):
 		c.opener = 0
 	}
 	c.run = 0

@@ -4,7 +4,7 @@
 //	<|NAME>                             with a role word that directly follows it
 //	<NAME|>
 //
-// All else survives byte for byte, and so does anything in Markdown code, where such text is meant.
+// All other text is kept byte for byte. So is anything in Markdown code, where markup is intended.
 package markup
 
 import (
@@ -56,7 +56,7 @@ func (s *Stripper) Push(piece string) string {
 
 // Flush returns the rest once the text is complete, and readies the Stripper for another.
 func (s *Stripper) Flush() string {
-	s.feed(0) // It continues no name and no word, so it settles all but an open call.
+	s.feed(0) // A zero byte continues no name and no word, so it ends everything but an open call.
 	text := s.take() + string(s.held)
 	*s = Stripper{}
 	return text[:len(text)-1]
@@ -72,11 +72,17 @@ func (s *Stripper) feed(b byte) {
 	switch {
 	case s.step != nil:
 		s.step(s, b)
-	case s.code.covers(b) || b != '<' && (s.inWord || b != 'c' && b != 'r'):
+	case s.code.covers(b) || !s.mayBeginMarkup(b):
 		s.emit(b)
 	default:
-		s.held, s.step = append(s.held, b), (*Stripper).opening
+		s.held = append(s.held, b)
+		s.step = (*Stripper).opening
 	}
+}
+
+// mayBeginMarkup is true for the first byte of a control token, and for the first letter of a call keyword at the start of a word.
+func (s *Stripper) mayBeginMarkup(b byte) bool {
+	return b == '<' || (!s.inWord && (b == 'c' || b == 'r'))
 }
 
 func (s *Stripper) emit(text ...byte) {
@@ -90,7 +96,9 @@ func (s *Stripper) emit(text ...byte) {
 // release leaves the present step, and returns what it held.
 func (s *Stripper) release() []byte {
 	held := s.held
-	s.held, s.step, s.inWord = nil, nil, false
+	s.held = nil
+	s.step = nil
+	s.inWord = false
 	return held
 }
 
@@ -115,7 +123,9 @@ func (s *Stripper) opening(b byte) {
 	case closeToken:
 		s.release()
 	case callHead:
-		s.step, s.depth, s.quoted = (*Stripper).callBody, 1, false
+		s.step = (*Stripper).callBody
+		s.depth = 1
+		s.quoted = false
 	}
 }
 
@@ -128,7 +138,8 @@ func (s *Stripper) role(b byte) {
 		}
 		return
 	}
-	if word := s.release(); !slices.Contains(roleWords, string(word)) {
+	word := s.release()
+	if !slices.Contains(roleWords, string(word)) {
 		s.refeed(word)
 	}
 	s.feed(b)
@@ -162,33 +173,34 @@ const (
 	callHead
 )
 
-// classify says what a text is that was undecided without its last byte.
+// classify returns the form of a text. Without its last byte, the text must have been undecided.
 func classify(text string) form {
 	if rest, ok := strings.CutPrefix(text, "<|"); ok {
-		return named(rest, ">", openToken)
+		return classifyName(rest, ">", openToken)
 	}
 	if rest, ok := strings.CutPrefix(text, "<"); ok {
-		return named(rest, "|>", closeToken)
+		return classifyName(rest, "|>", closeToken)
 	}
 	for _, keyword := range callKeywords {
 		if strings.HasPrefix(keyword, text) {
 			return undecided
 		}
 		if rest, ok := strings.CutPrefix(text, keyword); ok {
-			return named(rest, "{", callHead)
+			return classifyName(rest, "{", callHead)
 		}
 	}
 	return plainText
 }
 
-// named returns the form if the text is a name and then the terminator.
-func named(text, terminator string, complete form) form {
+// classifyName returns complete if the text is a name followed by the terminator.
+func classifyName(text, terminator string, complete form) form {
 	n := 0
 	for n < len(text) && isNameByte(text[n], n) {
 		n++
 	}
-	switch rest := text[n:]; {
-	case n > maxName || n == 0 && rest != "" || !strings.HasPrefix(terminator, rest):
+	rest := text[n:]
+	switch {
+	case n > maxName || (n == 0 && rest != "") || !strings.HasPrefix(terminator, rest):
 		return plainText
 	case rest == terminator:
 		return complete
@@ -198,7 +210,7 @@ func named(text, terminator string, complete form) form {
 }
 
 func isNameByte(b byte, position int) bool {
-	return isLetter(b) || position > 0 && (isDigit(b) || b == '-' || b == '.')
+	return isLetter(b) || (position > 0 && (isDigit(b) || b == '-' || b == '.'))
 }
 
 func isWordByte(b byte) bool { return isLetter(b) || isDigit(b) }

@@ -11,7 +11,8 @@ import (
 )
 
 var fragments = []string{
-	"call:", "response:", "bash", "{", "}", `<|"|>`, "<|", "|>", "<", ">", "turn", "model", "thought", "`", "```", "\n", " ", "é", "c", "r", "\x00",
+	"call:", "response:", "bash", "{", "}", `<|"|>`, "<|", "|>", "<", ">", "turn", "model",
+	"thought", "`", "```", "\n", " ", "é", "c", "r", "\x00",
 }
 
 var _ = Describe("Strip", func() {
@@ -76,7 +77,8 @@ var _ = Describe("Strip", func() {
 		const piece, count = "call:a{", 200_000
 		shown := 0
 		for i := range count {
-			if shown += len(s.Push(piece)); (i+1)*len(piece)-shown > MaxHeld {
+			shown += len(s.Push(piece))
+			if (i+1)*len(piece)-shown > MaxHeld {
 				Fail("held back more than MaxHeld")
 			}
 		}

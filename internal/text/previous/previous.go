@@ -2,7 +2,6 @@
 package previous
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,31 +14,45 @@ var placeholder = regexp.MustCompile(`\{\{previous(\.[^{}\s]+)?\}\}|\{previous(\
 // Output is the final text of a Turn.
 type Output struct {
 	Name, Text string
-	// Cut says that Text is only its beginning.
+	// Cut is true if Text is only the beginning of the output.
 	Cut bool
 }
 
-// Expand replaces {previous} with all outputs, as paragraphs, and {previous.NAME} with one. What it puts
-// in is not looked at again.
-func Expand(prompt string, outputs []Output) (expanded string, err error) {
-	expanded = placeholder.ReplaceAllStringFunc(prompt, func(match string) string {
-		inner := match[1 : len(match)-1]
-		if strings.HasPrefix(inner, "{") {
-			return inner
+// Expand replaces {previous} with all outputs, as paragraphs, and {previous.NAME} with one output.
+// Placeholders within an output stay as they are. It fails at the first placeholder that cannot be replaced.
+func Expand(prompt string, outputs []Output) (string, error) {
+	var expanded strings.Builder
+	end := 0
+	for _, match := range placeholder.FindAllStringIndex(prompt, -1) {
+		replacement, err := replace(prompt[match[0]:match[1]], outputs)
+		if err != nil {
+			return "", err
 		}
-		chosen := outputs
-		if _, name, named := strings.Cut(inner, "."); named {
-			if chosen = slices.DeleteFunc(slices.Clone(outputs), func(o Output) bool { return o.Name != name }); len(chosen) == 0 {
-				err = cmp.Or(err, fmt.Errorf("%s names nothing that comes before; for the text itself, write {%[1]s}", match))
-			}
+		expanded.WriteString(prompt[end:match[0]])
+		expanded.WriteString(replacement)
+		end = match[1]
+	}
+	expanded.WriteString(prompt[end:])
+	return expanded.String(), nil
+}
+
+func replace(match string, outputs []Output) (string, error) {
+	inner := match[1 : len(match)-1]
+	if strings.HasPrefix(inner, "{") {
+		return inner, nil
+	}
+	if _, name, hasName := strings.Cut(inner, "."); hasName {
+		outputs = slices.DeleteFunc(slices.Clone(outputs), func(o Output) bool { return o.Name != name })
+		if len(outputs) == 0 {
+			return "", fmt.Errorf("%s names nothing that comes before; for the text itself, write {%[1]s}", match)
 		}
-		texts := make([]string, len(chosen))
-		for i, output := range chosen {
-			if texts[i] = output.Text; output.Cut {
-				err = cmp.Or(err, fmt.Errorf("the output of Turn %q was cut, so %s would be only its beginning", output.Name, match))
-			}
+	}
+	var texts []string
+	for _, output := range outputs {
+		if output.Cut {
+			return "", fmt.Errorf("the output of Turn %q was cut, so %s would be only its beginning", output.Name, match)
 		}
-		return strings.Join(texts, "\n\n")
-	})
-	return expanded, err
+		texts = append(texts, output.Text)
+	}
+	return strings.Join(texts, "\n\n"), nil
 }

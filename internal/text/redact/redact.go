@@ -18,7 +18,7 @@ const MinLength = 8
 
 // Secrets is a set of values to hide. Its zero value hides nothing.
 type Secrets struct {
-	// Longest first, so that a secret which begins with another is hidden whole.
+	// spellings are sorted longest first, so that a secret which begins with another is hidden whole.
 	spellings []string
 }
 
@@ -32,7 +32,7 @@ func New(values ...string) Secrets {
 		}
 	}
 	slices.SortFunc(spellings, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
-	return Secrets{slices.Compact(spellings)}
+	return Secrets{spellings: slices.Compact(spellings)}
 }
 
 // In reports whether the text holds a secret.
@@ -83,7 +83,7 @@ func walk(value any, replace func(string) string) any {
 }
 
 // scan replaces secrets from left to right. Unless the text is complete, it stops where the rest
-// could be the beginning of one.
+// could be the beginning of a secret.
 func (s Secrets) scan(text string, complete bool) (clean, rest string) {
 	var out strings.Builder
 next:

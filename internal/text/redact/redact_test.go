@@ -33,6 +33,21 @@ var _ = Describe("Secrets", func() {
 	})
 })
 
+var _ = Describe("a sealed document", func() {
+	const document = `{"text":"is dummy \"quoted\" secret"}`
+	secrets := New(`dummy "quoted" secret`)
+
+	DescribeTable("has no secret, and is unsealed", func(with Secrets, want string) {
+		sealed, err := secrets.Seal([]byte(document))
+		Expect(err).NotTo(HaveOccurred())
+		Expect(string(sealed)).NotTo(ContainSubstring("quoted"))
+		Expect(with.Unseal(sealed)).To(MatchJSON(want))
+	},
+		Entry("whole with the same secrets", secrets, document),
+		Entry("with a mark in place of a secret that is gone", New("another secret"), `{"text":"is [redacted]"}`),
+	)
+})
+
 func FuzzStream(f *testing.F) {
 	f.Add("sk-12345", "key: sk-1sk-12345.", int64(1))
 	f.Fuzz(func(t *testing.T, secret, text string, seed int64) {

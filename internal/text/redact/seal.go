@@ -19,13 +19,14 @@ func sealOf(secret string) string {
 	return fmt.Sprintf("%s%x]", sealStart, digest[:8])
 }
 
-// Seal replaces the secrets in a JSON document by marks that Unseal can undo. A model must find its
-// conversation as it left it, or it would write the marks into files.
+// Seal replaces the secrets in a JSON document by marks that Unseal can undo. A model must get its
+// history back with the secrets, or it would write the marks into files.
 func (s Secrets) Seal(document []byte) ([]byte, error) {
-	if !slices.ContainsFunc(s.spellings, func(secret string) bool {
+	inDocument := func(secret string) bool {
 		quoted, _ := json.Marshal(secret) // A string always encodes.
 		return bytes.Contains(document, []byte(secret)) || bytes.Contains(document, quoted[1:len(quoted)-1])
-	}) {
+	}
+	if !slices.ContainsFunc(s.spellings, inDocument) {
 		return document, nil
 	}
 	var pairs []string
@@ -35,7 +36,7 @@ func (s Secrets) Seal(document []byte) ([]byte, error) {
 	return rewrite(document, strings.NewReplacer(pairs...).Replace)
 }
 
-// Unseal puts back the secrets that are in this set. Others stay hidden.
+// Unseal puts back the secrets that are in this set. Any other secret stays hidden.
 func (s Secrets) Unseal(document []byte) ([]byte, error) {
 	if !bytes.Contains(document, []byte(sealStart)) {
 		return document, nil

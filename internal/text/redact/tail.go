@@ -26,8 +26,8 @@ func (t *Tail) Write(p []byte) (int, error) {
 // Cut reports whether String is less than what was written.
 func (t *Tail) Cut() bool { return len(t.text) > t.limit }
 
-// String returns at most limit bytes, which begin with an ellipsis if they are not the whole.
-// It is for when the writing is over.
+// String returns at most limit bytes, which begin with an ellipsis if the text was cut.
+// Call it only after the last Write.
 func (t *Tail) String() string {
 	t.text = append(t.text, t.redactor.Flush()...)
 	text := string(t.text)

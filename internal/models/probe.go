@@ -15,41 +15,42 @@ import (
 )
 
 const (
-	askTimeout = 5 * time.Second
+	probeTimeout = 5 * time.Second
 	// loadTimeout gives Ollama the time to read a large model from disk.
 	loadTimeout  = 5 * time.Minute
 	maxListBytes = 16 << 20
 )
 
-// EndpointInfo is what an endpoint says of a model. Its zero value says nothing.
+// EndpointInfo is what an endpoint reports about a model. Its zero value means that nothing is known.
 type EndpointInfo struct {
 	ContextWindow int64
-	// RunsModel says that the server runs the weights itself, as llama.cpp, vLLM and Ollama do.
+	// RunsModel is true if the server runs the weights itself, as llama.cpp, vLLM and Ollama do.
 	RunsModel bool
 
-	// unsettled says that the server was down or still starting, or that Ollama had not loaded the model.
-	unsettled bool
+	// provisional is true if the server was down or still starting, or if Ollama had not loaded the model.
+	provisional bool
 }
 
-// Where a list of models has the window: that of a server which runs them, and that of one which passes requests on.
+// These are the fields for the context window in a list of models. Servers that run a model and gateways use different fields.
 var (
-	ownWindowFields    = []string{"meta.n_ctx", "max_model_len"}
-	listedWindowFields = []string{"context_length", "context_window", "max_context_length", "max_input_tokens", "inputTokenLimit"}
+	serverWindowFields  = []string{"meta.n_ctx", "max_model_len"}
+	gatewayWindowFields = []string{"context_length", "context_window", "max_context_length", "max_input_tokens", "inputTokenLimit"}
 )
 
-// ask finds out what the endpoint tells. With load, it has Ollama load the model, whose window is not known before.
-func ask(ctx context.Context, model engine.Model, load bool) EndpointInfo {
-	list, err := fetch(ctx, model, askTimeout, "/models", "")
+// probe asks the endpoint about the model. With load, it has Ollama load the model, since the window is unknown until then.
+func probe(ctx context.Context, model engine.Model, load bool) EndpointInfo {
+	list, err := fetch(ctx, model, probeTimeout, "/models", "")
 	if err != nil {
-		return EndpointInfo{unsettled: !errors.Is(err, context.DeadlineExceeded)} // Each Turn would wait for a server that hangs.
+		// A timeout is final, or else each Turn would wait for a server that hangs.
+		return EndpointInfo{provisional: !errors.Is(err, context.DeadlineExceeded)}
 	}
 	listed := findListed(list, model.ID)
-	for _, field := range ownWindowFields {
+	for _, field := range serverWindowFields {
 		if window := listed.Get(field).Int(); window > 0 {
 			return EndpointInfo{ContextWindow: window, RunsModel: true}
 		}
 	}
-	for _, field := range listedWindowFields {
+	for _, field := range gatewayWindowFields {
 		if window := listed.Get(field).Int(); window > 0 {
 			return EndpointInfo{ContextWindow: window}
 		}
@@ -57,7 +58,7 @@ func ask(ctx context.Context, model engine.Model, load bool) EndpointInfo {
 	if !listed.Exists() {
 		return EndpointInfo{}
 	}
-	return askOllama(ctx, model, load)
+	return probeOllama(ctx, model, load)
 }
 
 func findListed(list gjson.Result, id string) gjson.Result {
@@ -82,19 +83,20 @@ func isNamed(listed gjson.Result, id string) bool {
 	return name.Str == id || name.Str == id+":latest" || name.Str == "models/"+id
 }
 
-func askOllama(ctx context.Context, model engine.Model, load bool) EndpointInfo {
-	model.API, model.BaseURL = engine.OpenAICompletions, strings.TrimSuffix(strings.TrimRight(model.BaseURL, "/"), "/v1")
-	loaded, _ := fetch(ctx, model, askTimeout, "/api/ps", "") // Any other server has no such path.
+func probeOllama(ctx context.Context, model engine.Model, load bool) EndpointInfo {
+	model.API = engine.OpenAICompletions
+	model.BaseURL = strings.TrimSuffix(strings.TrimRight(model.BaseURL, "/"), "/v1")
+	loaded, _ := fetch(ctx, model, probeTimeout, "/api/ps", "") // Any other server has no such path.
 	if !loaded.Get("models").IsArray() {
 		return EndpointInfo{}
 	}
 	running := findListed(loaded, model.ID)
 	if running.Exists() || !load {
-		return EndpointInfo{ContextWindow: running.Get("context_length").Int(), RunsModel: true, unsettled: !running.Exists()}
+		return EndpointInfo{ContextWindow: running.Get("context_length").Int(), RunsModel: true, provisional: !running.Exists()}
 	}
 	noPrompt, _ := json.Marshal(map[string]string{"model": model.ID})        // Strings always encode.
-	_, _ = fetch(ctx, model, loadTimeout, "/api/generate", string(noPrompt)) // The Turn's own request tells of a failure.
-	return askOllama(ctx, model, false)
+	_, _ = fetch(ctx, model, loadTimeout, "/api/generate", string(noPrompt)) // The Turn's own request reports a failure.
+	return probeOllama(ctx, model, false)
 }
 
 var errUnavailable = errors.New("the server is not ready")
@@ -129,5 +131,8 @@ func fetch(ctx context.Context, model engine.Model, timeout time.Duration, path,
 		return gjson.Result{}, errUnavailable
 	}
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxListBytes))
-	return gjson.ParseBytes(answer), err
+	if err != nil {
+		return gjson.Result{}, err
+	}
+	return gjson.ParseBytes(answer), nil
 }
