@@ -83,7 +83,7 @@ type AgentSpec struct {
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.configMapName), has(self.path), has(self.hostPath)].exists_one(set, set)",message="set exactly one of configMapName, path and hostPath"
 type Skill struct {
-	// name tells the Agent's skills apart.
+	// name is unique among the Agent's skills.
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]+(-[a-z0-9]+)*$`
 	// +required

@@ -57,7 +57,7 @@ type Observation struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// Condition returns the one of that type, or one with no status if there is none.
+// Condition returns the condition of that type, or a condition with no status if there is none.
 func (o *Observation) Condition(kind string) metav1.Condition {
 	if found := meta.FindStatusCondition(o.Conditions, kind); found != nil {
 		return *found
@@ -77,5 +77,5 @@ func (t *Turn) Observed() *Observation { return &t.Status.Observation }
 // Observed returns the part of the status that every kind shares.
 func (n *NodeAgent) Observed() *Observation { return &n.Status.Observation }
 
-// SessionFinalizers are those that every Session has until it is deleted.
+// SessionFinalizers lists the finalizers that every Session has until it is deleted.
 func SessionFinalizers() []string { return []string{FinalizerTurns, FinalizerWorkspace} }

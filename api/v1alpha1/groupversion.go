@@ -7,8 +7,6 @@ package v1alpha1
 import (
 	"path"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -28,22 +26,9 @@ func SubresourcePath(namespace, session, subresource string) string {
 	return path.Join(SubresourcesPrefix, "namespaces", namespace, "sessions", session, subresource)
 }
 
-// ProxySubresource carries any other, as in sessions/NAME/proxy/diff. A cluster's API server ends a
-// request after a minute unless its subresource has this name, or is the log.
+// ProxySubresource is the prefix of every subresource but the log, as in sessions/NAME/proxy/diff. A cluster's
+// API server ends a request after a minute unless its subresource has this name, or is the log.
 const ProxySubresource = "proxy"
 
 // MaxPageEvents is the highest limit that a request for a page of the log may name.
 const MaxPageEvents = 10000
-
-// AddToScheme registers the kinds of this package.
-func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion,
-		&Settings{}, &SettingsList{},
-		&Agent{}, &AgentList{},
-		&Session{}, &SessionList{},
-		&Turn{}, &TurnList{},
-		&NodeAgent{}, &NodeAgentList{},
-	)
-	metav1.AddToGroupVersion(scheme, GroupVersion)
-	return nil
-}

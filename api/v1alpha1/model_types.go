@@ -35,7 +35,7 @@ type Prices struct {
 	CacheWrite USD `json:"cacheWrite,omitempty"`
 }
 
-// The rules against secrets stand on the model, because a rule on a field would echo its value.
+// The rules against secrets are on the whole model, because a rule on a field would echo its value.
 
 // Model is one model at one endpoint. The catalogue fills in whatever is unset, and the status of
 // Settings shows the result.
@@ -91,7 +91,7 @@ type Model struct {
 	Cost *Prices `json:"cost,omitempty"`
 
 	// contextWindow is how many tokens the model can read. The conversation is compacted as it
-	// nears this size. Unset means the catalogue's, else what the endpoint tells, else 128000.
+	// nears this size. Unset means the catalogue's, else what the endpoint reports, else 128000.
 	// +kubebuilder:validation:Minimum=8192
 	// +optional
 	ContextWindow int64 `json:"contextWindow,omitempty"`
@@ -128,7 +128,7 @@ type Model struct {
 	// +optional
 	MaxConcurrent int32 `json:"maxConcurrent,omitempty"`
 
-	// retries is how often a request is repeated after a passing failure, such as a 503 or an empty answer.
+	// retries is how often a request is repeated after a temporary failure, such as a 503 or an empty answer.
 	// The wait starts at a second and doubles. A rate limit is waited out, whatever this says.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=20
@@ -154,7 +154,7 @@ type ModelValue struct {
 	// name is the field, such as contextWindow or compat.supportsStore.
 	Name string `json:"name"`
 
-	// value is as text. A placeholder is not resolved.
+	// value is the value as text. A placeholder is not resolved.
 	Value string `json:"value"`
 
 	// source is where it comes from: settings, environment, endpoint, catalogue or default.

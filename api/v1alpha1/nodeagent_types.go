@@ -9,7 +9,7 @@ import (
 )
 
 // NodeAgent is what the daemon on one node reports of itself. The daemon creates it.
-// Deleting that of a silent node gives the node up, and releases its Sessions.
+// Deleting the NodeAgent of a silent node gives the node up, and releases its Sessions.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -40,7 +40,7 @@ type NodeAgent struct {
 
 // NodeAgentSpec is what an administrator decides about a node.
 type NodeAgentSpec struct {
-	// unschedulable keeps new Sessions from the node, but for forks and those that name it. The
+	// unschedulable keeps new Sessions from the node, except forks and Sessions that name it. The
 	// Sessions that it has go on. Cordoning its Kubernetes Node does the same. Unset means false.
 	// +optional
 	Unschedulable bool `json:"unschedulable,omitempty"`

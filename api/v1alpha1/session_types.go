@@ -114,7 +114,7 @@ type SessionSpec struct {
 	// +optional
 	ForkFrom *ForkFrom `json:"forkFrom,omitempty"`
 
-	// parent is set by piloop, on the Session of a subagent. Such a Session runs one Turn, on its parent's
+	// parent is set by piloop, on the Session of a subagent. That Session runs one Turn, on its parent's
 	// node, and is deleted with its parent. It cannot change.
 	// +optional
 	Parent *Parent `json:"parent,omitempty"`
@@ -161,12 +161,12 @@ type Parent struct {
 	// +required
 	TurnName ObjectName `json:"turnName"`
 
-	// files says how the subagent has its parent's work directory: to Read, to Write, or as a private Copy.
+	// files is the subagent's access to its parent's work directory: Read, Write, or a private Copy.
 	// +required
 	Files FileAccess `json:"files"`
 }
 
-// FileAccess is how a subagent has its parent's work directory.
+// FileAccess is a subagent's access to its parent's work directory.
 // +kubebuilder:validation:Enum=Read;Write;Copy
 type FileAccess string
 
@@ -207,7 +207,7 @@ type SessionStatus struct {
 	// +optional
 	WorkDir string `json:"workDir,omitempty"`
 
-	// repositories are those in the work directory.
+	// repositories lists the repositories in the work directory.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=16
@@ -233,7 +233,7 @@ func (s *Session) ID() string {
 	return "sess_" + strings.ReplaceAll(string(s.UID), "-", "")
 }
 
-// Origin names the Session that this one takes its node, its engine and its files from, if there is one.
+// Origin names the Session from which a fork or a child takes its node, its engine and its files. It is empty for other Sessions.
 func (s *Session) Origin() string {
 	switch {
 	case s.Spec.ForkFrom != nil:

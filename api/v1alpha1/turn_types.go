@@ -115,8 +115,8 @@ type TurnSpec struct {
 	// +optional
 	After []Dependency `json:"after,omitempty"`
 
-	// steer delivers the prompt into the Session's running Turn, after that one's present model request and
-	// its tools. This Turn then shares that one's outcome and output, and cancelling it cancels both.
+	// steer delivers the prompt into the Session's running Turn, after its current model request and tool calls.
+	// This Turn then shares the running Turn's outcome and output, and cancelling this Turn cancels both.
 	// With Pi, or with nothing running, it is an ordinary Turn. Unset means false. It cannot change.
 	// +optional
 	Steer bool `json:"steer,omitempty"`
@@ -142,7 +142,7 @@ const (
 	Deny  = "deny"
 )
 
-// Decision lets one call run, or does not.
+// Decision allows or denies one call.
 //
 // +kubebuilder:validation:XValidation:rule="self.toolUseID != oldSelf.toolUseID || self.result == oldSelf.result",fieldPath=".result",message="cannot change: this call has been decided"
 type Decision struct {
@@ -230,7 +230,7 @@ type TurnStatus struct {
 	// +optional
 	Approval *Approval `json:"approval,omitempty"`
 
-	// steered names the Turn that this one was delivered into. Its events bear that name.
+	// steered names the Turn that this one was delivered into. Its events carry that name.
 	// +optional
 	Steered string `json:"steered,omitempty"`
 

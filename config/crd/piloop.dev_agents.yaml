@@ -286,7 +286,7 @@ spec:
                           expanded
                         rule: self.matches('^(/|[A-Za-z]:)')
                     name:
-                      description: name tells the Agent's skills apart.
+                      description: name is unique among the Agent's skills.
                       maxLength: 64
                       pattern: ^[a-z0-9]+(-[a-z0-9]+)*$
                       type: string

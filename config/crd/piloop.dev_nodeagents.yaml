@@ -50,7 +50,7 @@ spec:
       openAPIV3Schema:
         description: |-
           NodeAgent is what the daemon on one node reports of itself. The daemon creates it.
-          Deleting that of a silent node gives the node up, and releases its Sessions.
+          Deleting the NodeAgent of a silent node gives the node up, and releases its Sessions.
         properties:
           apiVersion:
             description: |-
@@ -75,7 +75,7 @@ spec:
             properties:
               unschedulable:
                 description: |-
-                  unschedulable keeps new Sessions from the node, but for forks and those that name it. The
+                  unschedulable keeps new Sessions from the node, except forks and Sessions that name it. The
                   Sessions that it has go on. Cordoning its Kubernetes Node does the same. Unset means false.
                 type: boolean
             type: object
@@ -283,7 +283,8 @@ spec:
                               environment, endpoint, catalogue or default.'
                             type: string
                           value:
-                            description: value is as text. A placeholder is not resolved.
+                            description: value is the value as text. A placeholder
+                              is not resolved.
                             type: string
                         required:
                         - name

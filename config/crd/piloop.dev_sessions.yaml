@@ -236,12 +236,12 @@ spec:
                 type: object
               parent:
                 description: |-
-                  parent is set by piloop, on the Session of a subagent. Such a Session runs one Turn, on its parent's
+                  parent is set by piloop, on the Session of a subagent. That Session runs one Turn, on its parent's
                   node, and is deleted with its parent. It cannot change.
                 properties:
                   files:
-                    description: 'files says how the subagent has its parent''s work
-                      directory: to Read, to Write, or as a private Copy.'
+                    description: 'files is the subagent''s access to its parent''s
+                      work directory: Read, Write, or a private Copy.'
                     enum:
                     - Read
                     - Write
@@ -547,7 +547,7 @@ spec:
                 - Stopped
                 type: string
               repositories:
-                description: repositories are those in the work directory.
+                description: repositories lists the repositories in the work directory.
                 items:
                   description: RepositoryStatus is a repository as it was checked
                     out.

@@ -181,7 +181,7 @@ spec:
                     contextWindow:
                       description: |-
                         contextWindow is how many tokens the model can read. The conversation is compacted as it
-                        nears this size. Unset means the catalogue's, else what the endpoint tells, else 128000.
+                        nears this size. Unset means the catalogue's, else what the endpoint reports, else 128000.
                       format: int64
                       minimum: 8192
                       type: integer
@@ -284,7 +284,7 @@ spec:
                     retries:
                       default: 3
                       description: |-
-                        retries is how often a request is repeated after a passing failure, such as a 503 or an empty answer.
+                        retries is how often a request is repeated after a temporary failure, such as a 503 or an empty answer.
                         The wait starts at a second and doubles. A rate limit is waited out, whatever this says.
                       format: int32
                       maximum: 20
@@ -499,7 +499,8 @@ spec:
                               environment, endpoint, catalogue or default.'
                             type: string
                           value:
-                            description: value is as text. A placeholder is not resolved.
+                            description: value is the value as text. A placeholder
+                              is not resolved.
                             type: string
                         required:
                         - name

@@ -174,8 +174,8 @@ spec:
                     > duration('0s')
               steer:
                 description: |-
-                  steer delivers the prompt into the Session's running Turn, after that one's present model request and
-                  its tools. This Turn then shares that one's outcome and output, and cancelling it cancels both.
+                  steer delivers the prompt into the Session's running Turn, after its current model request and tool calls.
+                  This Turn then shares the running Turn's outcome and output, and cancelling this Turn cancels both.
                   With Pi, or with nothing running, it is an ordinary Turn. Unset means false. It cannot change.
                 type: boolean
               timeout:
@@ -409,7 +409,7 @@ spec:
                 type: string
               steered:
                 description: steered names the Turn that this one was delivered into.
-                  Its events bear that name.
+                  Its events carry that name.
                 type: string
               usage:
                 description: usage sums the Turn's model requests so far, failed ones,

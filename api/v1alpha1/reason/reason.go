@@ -59,7 +59,7 @@ const (
 	DiskPressure      = "disk_pressure"
 )
 
-// Reasons of conditions that report nothing amiss.
+// Reasons of conditions that report no problem.
 const (
 	Running        = "running"
 	Ready          = "ready"
@@ -89,7 +89,7 @@ var Waits = []string{
 // IsWait reports whether the code holds a Turn back, as opposed to finishing it.
 func IsWait(code string) bool { return slices.Contains(Waits, code) }
 
-// NeedsUser reports whether the code is a wait for something that will hardly come by itself.
+// NeedsUser reports whether the code is a wait that is unlikely to end until a user acts.
 func NeedsUser(code string) bool {
 	return slices.Contains([]string{AgentNotFound, WorkspaceFailed, SecretNotFound, ConfigMapNotFound, AccessDenied}, code)
 }

@@ -21,7 +21,7 @@ var (
 	// Mapper knows the resource of each kind, which saves asking the server.
 	Mapper = newMapper()
 
-	// APIServiceKind has no Go type here, which would take a module of its own.
+	// APIServiceKind is used without its Go type, which would add a module to the build.
 	APIServiceKind = schema.GroupVersionKind{Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"}
 )
 
@@ -35,15 +35,16 @@ func newScheme() *runtime.Scheme {
 }
 
 func newMapper() meta.RESTMapper {
-	group := v1alpha1.GroupVersion
 	mapper := meta.NewDefaultRESTMapper(nil)
-	mapper.AddSpecific(group.WithKind("Settings"), group.WithResource("settings"), group.WithResource("setting"), meta.RESTScopeRoot)
-	mapper.Add(group.WithKind("NodeAgent"), meta.RESTScopeRoot)
-	// A cache that is for some namespaces asks for the scope of a list by the list's own kind.
-	mapper.Add(group.WithKind("SettingsList"), meta.RESTScopeRoot)
-	mapper.Add(group.WithKind("NodeAgentList"), meta.RESTScopeRoot)
-	for _, kind := range []string{"Agent", "Session", "Turn", "SessionList", "TurnList"} {
-		mapper.Add(group.WithKind(kind), meta.RESTScopeNamespace)
+	group := v1alpha1.GroupVersion
+	for _, kind := range v1alpha1.Kinds {
+		scope := meta.RESTScopeRoot
+		if kind.Namespaced {
+			scope = meta.RESTScopeNamespace
+		}
+		mapper.AddSpecific(group.WithKind(kind.Name), kind.Resource(), group.WithResource(kind.Singular), scope)
+		// A cache that is limited to some namespaces looks up the scope of a list by the list's own kind.
+		mapper.Add(group.WithKind(kind.Name+"List"), scope)
 	}
 	for _, kind := range []string{"Secret", "ConfigMap"} {
 		mapper.Add(corev1.SchemeGroupVersion.WithKind(kind), meta.RESTScopeNamespace)
