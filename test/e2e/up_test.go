@@ -71,7 +71,7 @@ var _ = Describe("piloop up", func() {
 		Expect(succeeds(kubectl(shared.Host, manifest("Turn", name, spec), "apply", "--server-side", "-f", "-"))).To(ContainSubstring("applied"))
 		Expect(shared.kubectl("get", "turn", name, "-o", "jsonpath={.spec.ttlSecondsAfterFinished} {.metadata.finalizers[*]}")).To(Equal("3600 " + v1alpha1.FinalizerProcesses))
 	},
-		Entry("that was created", "", "create"),
+		Entry("that was created", "kubectl-create", "create"),
 		Entry("that was applied", "kubectl-client-side-apply", "apply"),
 		Entry("that was applied on the server", "kubectl", "apply", "--server-side"))
 

@@ -20,8 +20,8 @@ import (
 	"github.com/piloop/piloop/internal/client/kube"
 )
 
-// shutdownPatience is for the requests under way. A client resumes a stream at another replica.
-const shutdownPatience = 5 * time.Second
+// shutdownTimeout is how long requests in progress get to finish. A client resumes a stream at another replica.
+const shutdownTimeout = 5 * time.Second
 
 // Options configure the server.
 type Options struct {
@@ -44,17 +44,23 @@ func NewServer(opts Options) (*server.GenericAPIServer, error) {
 		return nil, err
 	}
 	config := server.NewConfig(serializer.NewCodecFactory(kube.Scheme))
-	config.EffectiveVersion, config.LoopbackClientConfig = compatibility.DefaultBuildEffectiveVersion(), &rest.Config{}
-	config.SecureServing, config.ExternalAddress = &server.SecureServingInfo{Listener: opts.Listener, Cert: serving}, opts.Listener.Addr().String()
-	// With no list of groups here, the API server asks for the one below.
-	config.EnableDiscovery, config.EnableIndex, config.EnableProfiling, config.EnableMetrics = false, false, false, false
+	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
+	config.LoopbackClientConfig = &rest.Config{}
+	config.SecureServing = &server.SecureServingInfo{Listener: opts.Listener, Cert: serving}
+	config.ExternalAddress = opts.Listener.Addr().String()
+	config.EnableDiscovery = false // With no list of groups, the cluster asks subresources.Discovery directly.
+	config.EnableIndex = false
+	config.EnableProfiling = false
+	config.EnableMetrics = false
 	subresources.Configure(config)
 
-	authentication, authorization := options.NewDelegatingAuthenticationOptions(), options.NewDelegatingAuthorizationOptions()
-	authentication.RemoteKubeConfigFile, authorization.RemoteKubeConfigFile = opts.Kubeconfig, opts.Kubeconfig
+	authentication := options.NewDelegatingAuthenticationOptions()
+	authentication.RemoteKubeConfigFile = opts.Kubeconfig
 	if err := authentication.ApplyTo(&config.Authentication, config.SecureServing, nil); err != nil {
 		return nil, err
 	}
+	authorization := options.NewDelegatingAuthorizationOptions()
+	authorization.RemoteKubeConfigFile = opts.Kubeconfig
 	if err := authorization.ApplyTo(&config.Authorization); err != nil {
 		return nil, err
 	}
@@ -63,7 +69,7 @@ func NewServer(opts Options) (*server.GenericAPIServer, error) {
 	if err != nil {
 		return nil, err
 	}
-	api.ShutdownTimeout = shutdownPatience
+	api.ShutdownTimeout = shutdownTimeout
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix(v1alpha1.SubresourcesPrefix, opts.Subresources)
 	api.Handler.NonGoRestfulMux.UnlistedHandleFunc(strings.TrimSuffix(v1alpha1.SubresourcesPrefix, "/"), subresources.Discovery)
 	return api, nil

@@ -19,11 +19,11 @@ import (
 const ServiceHost = "piloop-controller." + v1alpha1.SystemNamespace + ".svc"
 
 // bundleSize bounds the APIService's caBundle, which has the certificates of the controller's replicas,
-// newest first. Nothing tells which have ended, so each living one keeps itself in the first half,
-// and the others fall off the end.
+// newest first. Nothing shows which replicas have ended, so each running replica keeps its certificate
+// in the first half, and the others are dropped from the end.
 const bundleSize = 32
 
-// APIService returns the one that leads to the controller, with only its kind and name set.
+// APIService returns the APIService that leads to the controller, with only its kind and name set.
 func APIService() *unstructured.Unstructured {
 	service := &unstructured.Unstructured{}
 	service.SetGroupVersionKind(kube.APIServiceKind)
@@ -31,14 +31,16 @@ func APIService() *unstructured.Unstructured {
 	return service
 }
 
-// Controllers returns the certificates that the API server and the nodes take for a controller's.
+// Controllers returns the certificates that the API server and the nodes accept as a controller's.
 func Controllers(ctx context.Context, api client.Reader) ([]*x509.Certificate, error) {
 	service := APIService()
-	err := api.Get(ctx, client.ObjectKeyFromObject(service), service)
-	return bundleOf(service), err
+	if err := api.Get(ctx, client.ObjectKeyFromObject(service), service); err != nil {
+		return nil, err
+	}
+	return bundleOf(service), nil
 }
 
-// bundleOf takes a bundle that cannot be read for an empty one, which trusts nobody.
+// bundleOf treats a bundle that cannot be read as empty, so that nobody is trusted.
 func bundleOf(service *unstructured.Unstructured) []*x509.Certificate {
 	encoded, _, _ := unstructured.NestedString(service.Object, "spec", "caBundle")
 	pem, _ := base64.StdEncoding.DecodeString(encoded)
@@ -58,7 +60,8 @@ func publishOnce(ctx context.Context, api client.Client, own *x509.Certificate) 
 		return err
 	}
 	bundle := bundleOf(service)
-	if place := slices.IndexFunc(bundle, own.Equal); place >= 0 && place < bundleSize/2 {
+	index := slices.IndexFunc(bundle, own.Equal)
+	if index >= 0 && index < bundleSize/2 {
 		return nil
 	}
 	bundle = slices.Insert(slices.DeleteFunc(bundle, own.Equal), 0, own)

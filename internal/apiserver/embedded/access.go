@@ -27,7 +27,7 @@ const (
 	certificateMargin = 365 * 24 * time.Hour
 )
 
-// access is how a client reaches the server and proves itself. All of it outlives a restart where
+// access is how a client reaches the server and authenticates. It stays the same across a restart where
 // it can, so that a running kubectl or dashboard carries on.
 type access struct {
 	listener net.Listener
@@ -41,32 +41,39 @@ func openAccess(dir datadir.Dir) (*access, error) {
 	if err != nil {
 		return nil, err
 	}
-	port, token := remembered(dir.Kubeconfig())
+	port, token := lastPortAndToken(dir.Kubeconfig())
 	listener, err := net.Listen("tcp", net.JoinHostPort(loopback, port))
 	if err != nil {
 		listener, err = net.Listen("tcp", net.JoinHostPort(loopback, "0")) // Something has taken the old port.
 	}
-	return &access{listener, token, pem}, err
+	if err != nil {
+		return nil, err
+	}
+	return &access{listener: listener, token: token, pem: pem}, nil
 }
 
-// remembered returns the port and the token of the last start, or new ones.
-func remembered(kubeconfig string) (port, token string) {
+// lastPortAndToken returns the port and the token of the last start. If it finds none, it returns port 0 and a new token.
+func lastPortAndToken(kubeconfig string) (port, token string) {
 	config, err := clientcmd.LoadFromFile(kubeconfig)
-	if err == nil && config.Clusters[contextName] != nil && config.AuthInfos[contextName] != nil {
-		server, err := url.Parse(config.Clusters[contextName].Server)
-		if token := config.AuthInfos[contextName].Token; err == nil && token != "" {
-			return server.Port(), token
-		}
+	if err != nil || config.Clusters[contextName] == nil || config.AuthInfos[contextName] == nil {
+		return "0", rand.Text()
 	}
-	return "0", rand.Text()
+	token = config.AuthInfos[contextName].Token
+	server, err := url.Parse(config.Clusters[contextName].Server)
+	if err != nil || token == "" {
+		return "0", rand.Text()
+	}
+	return server.Port(), token
 }
 
 func loadCertificate(path string) ([]byte, error) {
-	pem, _ := os.ReadFile(path) // Whatever is wrong with it, a new one is the cure.
-	if pair, err := tls.X509KeyPair(pem, pem); err == nil && time.Until(pair.Leaf.NotAfter) > certificateMargin {
+	pem, _ := os.ReadFile(path) // A certificate that cannot be read is replaced.
+	pair, err := tls.X509KeyPair(pem, pem)
+	if err == nil && time.Until(pair.Leaf.NotAfter) > certificateMargin {
 		return pem, nil
 	}
-	chain, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{Host: loopback, MaxAge: certificateLifetime})
+	options := cert.SelfSignedCertKeyOptions{Host: loopback, MaxAge: certificateLifetime}
+	chain, key, err := cert.GenerateSelfSignedCertKeyWithOptions(options)
 	if err != nil {
 		return nil, err
 	}
@@ -87,10 +94,16 @@ func (a *access) authority() ([]byte, error) {
 // inProcessConfig has a token of its own, which is never written down.
 func (a *access) inProcessConfig() (*rest.Config, error) {
 	authority, err := a.authority()
+	if err != nil {
+		return nil, err
+	}
 	return &rest.Config{
-		Host: a.url(), BearerToken: rand.Text(), TLSClientConfig: rest.TLSClientConfig{CAData: authority},
-		QPS: -1, DisableCompression: true,
-	}, err
+		Host:               a.url(),
+		BearerToken:        rand.Text(),
+		TLSClientConfig:    rest.TLSClientConfig{CAData: authority},
+		QPS:                -1,
+		DisableCompression: true,
+	}, nil
 }
 
 func (a *access) writeKubeconfig(path string) error {

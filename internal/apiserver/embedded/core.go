@@ -35,10 +35,10 @@ type coreKind struct {
 const eventSeconds = 3600
 
 var coreKinds = []coreKind{
-	{"Namespace", []string{"ns"}, &corev1.Namespace{}, &corev1.NamespaceList{}},
-	{"ConfigMap", []string{"cm"}, &corev1.ConfigMap{}, &corev1.ConfigMapList{}},
-	{"Secret", nil, &corev1.Secret{}, &corev1.SecretList{}},
-	{"Event", []string{"ev"}, &corev1.Event{}, &corev1.EventList{}},
+	{name: "Namespace", shortNames: []string{"ns"}, object: &corev1.Namespace{}, list: &corev1.NamespaceList{}},
+	{name: "ConfigMap", shortNames: []string{"cm"}, object: &corev1.ConfigMap{}, list: &corev1.ConfigMapList{}},
+	{name: "Secret", object: &corev1.Secret{}, list: &corev1.SecretList{}},
+	{name: "Event", shortNames: []string{"ev"}, object: &corev1.Event{}, list: &corev1.EventList{}},
 }
 
 func (k coreKind) singular() string { return strings.ToLower(k.name) }
@@ -59,7 +59,7 @@ func installCore(api *server.GenericAPIServer, etcd options.EtcdOptions) error {
 
 	stores := map[string]rest.Storage{}
 	for _, kind := range coreKinds {
-		rules := coreRules{scheme, names.SimpleNameGenerator, kind}
+		rules := coreRules{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: kind}
 		store := &registry.Store{
 			NewFunc: kind.object.DeepCopyObject, NewListFunc: kind.list.DeepCopyObject,
 			DefaultQualifiedResource: corev1.Resource(kind.plural()), SingularQualifiedResource: corev1.Resource(kind.singular()),
@@ -92,26 +92,32 @@ func coreScheme() (*runtime.Scheme, error) {
 		// The handlers convert to an internal version, for which the same types serve.
 		scheme.AddKnownTypes(schema.GroupVersion{Version: runtime.APIVersionInternal}, kind.object, kind.list)
 
-		_, known, _ := selectable(kind.object)
-		if err := scheme.AddFieldLabelConversionFunc(corev1.SchemeGroupVersion.WithKind(kind.name), func(name, value string) (string, string, error) {
-			if !known.Has(name) {
-				return "", "", fmt.Errorf("field label not supported: %s", name)
-			}
-			return name, value, nil
-		}); err != nil {
+		err := scheme.AddFieldLabelConversionFunc(corev1.SchemeGroupVersion.WithKind(kind.name), kind.checkFieldSelector)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return scheme, nil
 }
 
+func (k coreKind) checkFieldSelector(name, value string) (string, string, error) {
+	_, known, _ := selectable(k.object) // It cannot fail.
+	if !known.Has(name) {
+		return "", "", fmt.Errorf("field label not supported: %s", name)
+	}
+	return name, value, nil
+}
+
+// selectable returns the labels and the fields by which a list can select the object.
 func selectable(object runtime.Object) (labels.Set, fields.Set, error) {
 	metadata := object.(metav1.Object)
 	set := fields.Set{"metadata.name": metadata.GetName(), "metadata.namespace": metadata.GetNamespace()}
 	if event, ok := object.(*corev1.Event); ok { // kubectl describe and kubectl events select by these.
 		subject := event.InvolvedObject
-		set["involvedObject.apiVersion"], set["involvedObject.kind"] = subject.APIVersion, subject.Kind
-		set["involvedObject.namespace"], set["involvedObject.name"] = subject.Namespace, subject.Name
+		set["involvedObject.apiVersion"] = subject.APIVersion
+		set["involvedObject.kind"] = subject.Kind
+		set["involvedObject.namespace"] = subject.Namespace
+		set["involvedObject.name"] = subject.Name
 		set["involvedObject.uid"] = string(subject.UID)
 	}
 	return metadata.GetLabels(), set, nil

@@ -23,13 +23,17 @@ import (
 	"github.com/piloop/piloop/config/crd"
 )
 
-const startTimeout = 2 * time.Minute
+const (
+	startTimeout  = 2 * time.Minute
+	retryInterval = 5 * time.Millisecond
+)
 
 // install waits for the server, and gives it its namespaces and this version's CRDs.
 func install(ctx context.Context, config *rest.Config) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	extensions, core := clientset.NewForConfigOrDie(config), corev1client.NewForConfigOrDie(config)
+	extensions := clientset.NewForConfigOrDie(config)
+	core := corev1client.NewForConfigOrDie(config)
 	if err := retry(ctx, func() error { return core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() }); err != nil {
 		return err
 	}
@@ -61,40 +65,38 @@ func installCRD(ctx context.Context, extensions clientset.Interface, file string
 		return err
 	}
 	crds := extensions.ApiextensionsV1().CustomResourceDefinitions()
-	if _, err := crds.Patch(ctx, wanted.Name, types.ApplyPatchType, manifest, metav1.PatchOptions{FieldManager: "piloop", Force: new(true)}); err != nil {
+	options := metav1.PatchOptions{FieldManager: "piloop", Force: new(true)}
+	if _, err := crds.Patch(ctx, wanted.Name, types.ApplyPatchType, manifest, options); err != nil {
 		return err
 	}
-
-	// For the sake of its peers, the server delays each create on a newly established CRD by 2 s.
-	// This server has no peers, so the condition is dated back.
-	if err := retry(ctx, func() error {
+	err = retry(ctx, func() error {
 		current, err := crds.Get(ctx, wanted.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		established := apihelpers.FindCRDCondition(current, extensionsv1.Established)
-		if established == nil || established.Status != extensionsv1.ConditionTrue {
+		if !apihelpers.IsCRDConditionTrue(current, extensionsv1.Established) {
 			return fmt.Errorf("%s is not established", wanted.Name)
 		}
-		if longAgo := time.Now().Add(-time.Minute); established.LastTransitionTime.After(longAgo) {
-			established.LastTransitionTime.Time = longAgo
-			_, err = crds.UpdateStatus(ctx, current, metav1.UpdateOptions{})
-		}
-		return err
-	}); err != nil {
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 
 	// A kind's watch cache starts with its first request, and sends clients away for a second until it is full.
 	return retry(ctx, func() error {
-		return extensions.Discovery().RESTClient().Get().AbsPath("/apis", v1alpha1.GroupVersion.String(), wanted.Spec.Names.Plural).
-			Param("resourceVersion", "0").Param("fieldSelector", "metadata.name=none").MaxRetries(0).Do(ctx).Error()
+		return extensions.Discovery().RESTClient().Get().
+			AbsPath("/apis", v1alpha1.GroupVersion.String(), wanted.Spec.Names.Plural).
+			Param("resourceVersion", "0").
+			Param("fieldSelector", "metadata.name=none").
+			MaxRetries(0).Do(ctx).Error()
 	})
 }
 
-// retry returns the last error if the context ends first.
-func retry(ctx context.Context, try func() error) (last error) {
-	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+// retry repeats try until it succeeds. If the context ends first, it returns the last error.
+func retry(ctx context.Context, try func() error) error {
+	var last error
+	_ = wait.PollUntilContextCancel(ctx, retryInterval, true, func(context.Context) (bool, error) {
 		last = try()
 		return last == nil, nil
 	})

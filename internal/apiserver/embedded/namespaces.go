@@ -21,8 +21,8 @@ import (
 
 var ownNamespaces = []string{metav1.NamespaceDefault, v1alpha1.SystemNamespace}
 
-// guardNamespaces keeps objects out of namespaces that do not exist, and a namespace from being
-// deleted around its contents: no controller here would empty it.
+// guardNamespaces keeps objects out of namespaces that do not exist, and refuses to delete a namespace
+// that still has objects, because no controller here would remove them.
 func guardNamespaces(config *server.RecommendedConfig) error {
 	exists, err := lifecycle.NewLifecycle(sets.New(ownNamespaces...))
 	if err != nil {
@@ -38,14 +38,18 @@ func guardNamespaces(config *server.RecommendedConfig) error {
 	return nil
 }
 
-var namespaceContents = []schema.GroupVersionResource{
-	v1alpha1.GroupVersion.WithResource("sessions"),
-	v1alpha1.GroupVersion.WithResource("turns"),
-	v1alpha1.GroupVersion.WithResource("agents"),
-	corev1.SchemeGroupVersion.WithResource("secrets"),
-	corev1.SchemeGroupVersion.WithResource("configmaps"),
+// namespaceContents lists the resources that keep a namespace from being deleted.
+func namespaceContents() []schema.GroupVersionResource {
+	var resources []schema.GroupVersionResource
+	for _, kind := range v1alpha1.Kinds {
+		if kind.Namespaced {
+			resources = append(resources, kind.Resource())
+		}
+	}
+	return append(resources, corev1.SchemeGroupVersion.WithResource("secrets"), corev1.SchemeGroupVersion.WithResource("configmaps"))
 }
 
+// emptyNamespace admits the deletion of a namespace only if the namespace is empty.
 type emptyNamespace struct {
 	*admission.Handler
 	client metadata.Interface
@@ -59,13 +63,14 @@ func (e emptyNamespace) Validate(ctx context.Context, request admission.Attribut
 	if name == "" {
 		return admission.NewForbidden(request, errors.New("delete namespaces one by one"))
 	}
-	for _, resource := range namespaceContents {
+	for _, resource := range namespaceContents() {
 		list, err := e.client.Resource(resource).Namespace(name).List(ctx, metav1.ListOptions{Limit: 1})
 		if err != nil {
 			return err
 		}
 		if len(list.Items) > 0 {
-			return admission.NewForbidden(request, fmt.Errorf("it still holds %s; delete them first: kubectl delete %[1]s --all -n %s", resource.Resource, name))
+			cause := fmt.Errorf("it still holds %s; delete them first: kubectl delete %[1]s --all -n %s", resource.Resource, name)
+			return admission.NewForbidden(request, cause)
 		}
 	}
 	return nil

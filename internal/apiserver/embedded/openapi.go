@@ -11,7 +11,7 @@ import (
 )
 
 // definitions adds the core kinds, which apply and explain need, to the library's schemas. Their
-// generated ones ship only in k8s.io/kubernetes, so these come from reflection.
+// generated schemas ship only in k8s.io/kubernetes, so these are derived by reflection.
 func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	r := reflector{ref, extensionsopenapi.GetOpenAPIDefinitions(ref)}
 	for _, kind := range coreKinds {
@@ -51,7 +51,8 @@ func (r reflector) define(t reflect.Type) string {
 }
 
 func (r reflector) schema(t reflect.Type, owner *common.OpenAPIDefinition) *spec.Schema {
-	switch kind := t.Kind(); {
+	kind := t.Kind()
+	switch {
 	case t == reflect.TypeFor[[]byte]():
 		return spec.StrFmtProperty("byte")
 	case kind == reflect.Pointer:

@@ -4,7 +4,6 @@ package embedded
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	extensionsoptions "k8s.io/apiextensions-apiserver/pkg/cmd/server/options"
 	"k8s.io/apimachinery/pkg/version"
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/authenticatorfactory"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
@@ -39,9 +37,9 @@ const adminName = "admin"
 // Options configure a Server.
 type Options struct {
 	Dir datadir.Dir
-	// OnRequest is told of each request that comes with the kubeconfig's token, and then of its end.
+	// OnRequest is called for each request that comes with the kubeconfig's token, and done when the request has ended.
 	OnRequest func() (done func())
-	// Configure has the last word on the server's configuration.
+	// Configure can change the server's configuration before the server is built.
 	Configure func(*server.Config)
 }
 
@@ -52,37 +50,40 @@ type Server struct {
 	// Mux takes further handlers, which get only authorised requests.
 	Mux *mux.PathRecorderMux
 
-	undo []func()
+	// cleanups run in reverse order when the server stops.
+	cleanups []func()
 }
 
 // Start returns once piloop's kinds are served and the kubeconfig is written. The caller must own
 // the directory, and must Stop the server.
-func Start(ctx context.Context, opts Options) (_ *Server, err error) {
+func Start(ctx context.Context, opts Options) (*Server, error) {
 	s := &Server{}
-	defer func() {
-		if err != nil {
-			s.Stop()
-		}
-	}()
 	// The API server exits the process if it is stopped half-way through its start.
-	ctx = context.WithoutCancel(ctx)
+	if err := s.start(context.WithoutCancel(ctx), opts); err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return s, nil
+}
 
+func (s *Server) start(ctx context.Context, opts Options) error {
 	store, err := startStore(ctx, opts.Dir.State())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.undo = append(s.undo, store.stop)
+	s.cleanups = append(s.cleanups, store.stop)
 	access, err := openAccess(opts.Dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.undo = append(s.undo, func() { _ = access.listener.Close() })
+	s.cleanups = append(s.cleanups, func() { _ = access.listener.Close() })
 
 	api, err := assemble(store, access, opts)
 	if err != nil {
-		return nil, fmt.Errorf("assemble the API server: %w", err)
+		return fmt.Errorf("assemble the API server: %w", err)
 	}
-	s.Config, s.Mux = api.LoopbackClientConfig, api.Handler.NonGoRestfulMux
+	s.Config = api.LoopbackClientConfig
+	s.Mux = api.Handler.NonGoRestfulMux
 
 	serving, stop := context.WithCancel(ctx)
 	stopped := make(chan struct{})
@@ -90,53 +91,58 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 		defer close(stopped)
 		_ = api.PrepareRun().RunWithContext(serving) // A failure shows as a server that is never ready.
 	}()
-	s.undo = append(s.undo, func() {
+	s.cleanups = append(s.cleanups, func() {
 		stop()
 		<-stopped
 	})
 
 	if err := install(ctx, s.Config); err != nil {
-		return nil, fmt.Errorf("start the API server: %w", err)
+		return fmt.Errorf("start the API server: %w", err)
 	}
-	return s, access.writeKubeconfig(opts.Dir.Kubeconfig())
+	return access.writeKubeconfig(opts.Dir.Kubeconfig())
 }
 
 // Stop ends open watches, and closes the database.
 func (s *Server) Stop() {
-	for _, undo := range slices.Backward(s.undo) {
-		undo()
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
 	}
 }
 
-// assemble does without the library's recommended options, which delegate to a kube-apiserver.
+// assemble builds the server without the library's recommended options, which delegate to a kube-apiserver.
 func assemble(store *store, access *access, opts Options) (*server.GenericAPIServer, error) {
 	config := server.NewRecommendedConfig(extensions.Codecs)
 	config.EffectiveVersion = parsableVersion{compatibility.DefaultBuildEffectiveVersion()}
 	config.MergedResourceConfig = extensions.DefaultAPIResourceConfigSource()
-	config.EnableProfiling, config.EnableMetrics = false, false
+	config.EnableProfiling = false
+	config.EnableMetrics = false
 	config.ShutdownWatchTerminationGracePeriod = time.Second
 	config.BuildHandlerChainFunc = func(api http.Handler, c *server.Config) http.Handler {
-		return server.DefaultBuildHandlerChain(observed(api, opts.OnRequest), c)
+		return server.DefaultBuildHandlerChain(reportRequests(api, opts.OnRequest), c)
 	}
 	opts.Configure(&config.Config)
 	namer := openapi.NewDefinitionNamer(extensions.Scheme, scheme.Scheme)
 	config.OpenAPIConfig = server.DefaultOpenAPIConfig(definitions, namer)
 	config.OpenAPIV3Config = server.DefaultOpenAPIV3Config(definitions, namer)
 
-	storage := options.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", extensions.Codecs.LegacyCodec(extensionsv1.SchemeGroupVersion)))
+	codec := extensions.Codecs.LegacyCodec(extensionsv1.SchemeGroupVersion)
+	storage := options.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", codec))
 	storage.StorageConfig.Transport = store.transport()
 	storage.EnableGarbageCollection = false        // Its finalizers would wait for a collector that is not here.
 	storage.WatchCacheSizes = []string{"events#0"} // They are many, and seldom read.
 
-	if err := errors.Join(secure(&config.Config, access), storage.ApplyTo(&config.Config)); err != nil {
+	if err := secure(&config.Config, access); err != nil {
+		return nil, err
+	}
+	if err := storage.ApplyTo(&config.Config); err != nil {
 		return nil, err
 	}
 	if err := guardNamespaces(config); err != nil {
 		return nil, err
 	}
-	config.AdmissionControl = admission.NewChainHandler(shortcuts{admission.NewHandler(admission.Create, admission.Update)}, config.AdmissionControl)
+	crdStorage := extensionsoptions.NewCRDRESTOptionsGetter(*storage, nil, config.StorageObjectCountTracker)
 	completed := (&extensions.Config{GenericConfig: config, ExtraConfig: extensions.ExtraConfig{
-		CRDRESTOptionsGetter: historyOnDisk{extensionsoptions.NewCRDRESTOptionsGetter(*storage, nil, config.StorageObjectCountTracker), store.db},
+		CRDRESTOptionsGetter: uncachedWorkloads{RESTOptionsGetter: crdStorage, db: store.db},
 		MasterCount:          1,
 		ServiceResolver:      webhook.NewDefaultServiceResolver(),
 	}}).Complete()
@@ -157,7 +163,8 @@ func secure(config *server.Config, access *access) error {
 	}
 	config.SecureServing = &server.SecureServingInfo{Listener: access.listener, Cert: certificate}
 	config.ExternalAddress = access.listener.Addr().String()
-	if config.LoopbackClientConfig, err = access.inProcessConfig(); err != nil {
+	config.LoopbackClientConfig, err = access.inProcessConfig()
+	if err != nil {
 		return err
 	}
 	config.Authentication.Authenticator = authenticatorfactory.NewFromTokens(map[string]*user.DefaultInfo{
@@ -167,10 +174,12 @@ func secure(config *server.Config, access *access) error {
 	return nil
 }
 
-func observed(next http.Handler, onRequest func() func()) http.Handler {
+func reportRequests(next http.Handler, onRequest func() func()) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if who, known := request.UserFrom(r.Context()); known && who.GetName() == adminName {
-			defer onRequest()()
+		who, known := request.UserFrom(r.Context())
+		if known && who.GetName() == adminName {
+			done := onRequest()
+			defer done()
 		}
 		next.ServeHTTP(w, r)
 	})
@@ -183,6 +192,7 @@ type parsableVersion struct {
 
 func (v parsableVersion) Info() *version.Info {
 	info := v.EffectiveVersion.Info()
-	info.GitVersion, info.GitCommit = fmt.Sprintf("v%s.%s.0+piloop", info.Major, info.Minor), ""
+	info.GitVersion = fmt.Sprintf("v%s.%s.0+piloop", info.Major, info.Minor)
+	info.GitCommit = ""
 	return info
 }

@@ -40,7 +40,7 @@ const etcdVersion = "3.6.11"
 // has no authentication and the agent's tools run as the same user.
 type store struct {
 	listener *bufconn.Listener
-	// db is for reading past that protocol.
+	// db reads the same file directly, for the queries that the protocol cannot express.
 	db   *sql.DB
 	stop func()
 }
@@ -59,20 +59,7 @@ func startStore(ctx context.Context, path string) (*store, error) {
 	logrus.SetLevel(logrus.FatalLevel) // kine's errors reach the API server, which reports those that matter.
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
-	// Embedded like this, kine has no defaults. The API server drives compaction.
-	_, backend, err := sqlite.New(ctx, &background, &drivers.Config{
-		DataSourceName: sqlitefile.DSN(path) + "&_kine_disable_startup_vacuum=true",
-		// More connections only contend for SQLite's one write lock.
-		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 2, MaxOpen: 2},
-		CompactTimeout:       5 * time.Second,
-		CompactMinRetain:     1000,
-		CompactBatchSize:     1000,
-		PollBatchSize:        500,
-		PollInterval:         time.Second,
-	})
-	if err == nil {
-		err = backend.Start(ctx)
-	}
+	backend, err := startKine(ctx, &background, path)
 	if err != nil {
 		cancel()
 		return nil, errors.Join(err, db.Close())
@@ -82,23 +69,43 @@ func startStore(ctx context.Context, path string) (*store, error) {
 	kine.New(exactRevision{backend, db}, "http", 5*time.Second, etcdVersion).Register(server)
 	listener := bufconn.Listen(64 << 10)
 	background.Go(func() { _ = server.Serve(listener) }) // It returns when stopped.
-	return &store{listener, db, func() {
+	stop := func() {
 		server.Stop()
 		cancel()
 		background.Wait()
 		_ = db.Close() // It has only been read from.
-	}}, nil
+	}
+	return &store{listener: listener, db: db, stop: stop}, nil
 }
 
-// exactRevision reads what kine would take from a counter. After two writes at once that can stay behind
-// until the next, and so long no new watch would get its initial state.
+func startKine(ctx context.Context, background *sync.WaitGroup, path string) (kine.Backend, error) {
+	// Embedded like this, kine has no defaults. The API server drives compaction.
+	_, backend, err := sqlite.New(ctx, background, &drivers.Config{
+		DataSourceName: sqlitefile.DSN(path) + "&_kine_disable_startup_vacuum=true",
+		// More connections only contend for SQLite's one write lock.
+		ConnectionPoolConfig: generic.ConnectionPoolConfig{MaxIdle: 2, MaxOpen: 2},
+		CompactTimeout:       5 * time.Second,
+		CompactMinRetain:     1000,
+		CompactBatchSize:     1000,
+		PollBatchSize:        500,
+		PollInterval:         time.Second,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return backend, backend.Start(ctx)
+}
+
+// exactRevision reads the current revision from the database. kine keeps it in a counter, which can stay behind
+// after two concurrent writes. A new watch would then get no initial state until the next write.
 type exactRevision struct {
 	kine.Backend
 	db *sql.DB
 }
 
-func (e exactRevision) CurrentRevision(ctx context.Context) (revision int64, err error) {
-	if e.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT max(id) FROM kine").Scan(&revision) != nil {
+func (e exactRevision) CurrentRevision(ctx context.Context) (int64, error) {
+	var revision int64
+	if err := e.db.QueryRowContext(context.WithoutCancel(ctx), "SELECT max(id) FROM kine").Scan(&revision); err != nil {
 		return e.Backend.CurrentRevision(ctx) // After one error, kine would never ask again.
 	}
 	return revision, nil

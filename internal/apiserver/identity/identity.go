@@ -1,5 +1,5 @@
-// Package identity lets piloop's processes know each other with no authority and no stored key. Each
-// makes a certificate as it starts, and publishes it in an object that only it may write.
+// Package identity lets piloop's processes authenticate each other with no certificate authority and no stored key.
+// Each process makes a certificate as it starts, and publishes it in an object that only it may write.
 package identity
 
 import (
@@ -47,21 +47,27 @@ func New(name, host string) (Identity, error) {
 		return Identity{}, err
 	}
 	leaf, err := x509.ParseCertificate(der)
-	return Identity{tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}}, err
+	if err != nil {
+		return Identity{}, err
+	}
+	return Identity{tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}}, nil
 }
 
 // PEM encodes the certificate and the key.
 func (i Identity) PEM() (certificate, key []byte, err error) {
-	certificate, certificateErr := cert.EncodeCertificates(i.Leaf)
+	certificate, err = cert.EncodeCertificates(i.Leaf)
+	if err != nil {
+		return nil, nil, err
+	}
 	key, err = keyutil.MarshalPrivateKeyToPEM(i.PrivateKey)
-	return certificate, key, errors.Join(certificateErr, err)
+	return certificate, key, err
 }
 
 // Source returns certificates to trust.
 type Source func() ([]*x509.Certificate, error)
 
-// Mutual returns the TLS configuration of either end. The other end must have the key of one of the
-// very certificates that a source returns. They are asked in order, until one has it.
+// Mutual returns the TLS configuration of either end. The other end must have the key of a certificate
+// that one of the sources returns. The sources are asked in order, until one has the certificate.
 func (i Identity) Mutual(sources ...Source) *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{i.Certificate}, ClientAuth: tls.RequireAnyClientCert,
