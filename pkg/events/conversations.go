@@ -20,11 +20,11 @@ type Conversation struct {
 	Notice string
 	// Refusal is set while the file cannot be resumed.
 	Refusal string
-	// RefusedByPi says that only another launch can lift the refusal.
+	// RefusedByPi says that only another launch can clear the refusal.
 	RefusedByPi bool
 }
 
-// Checkpoint identifies a beginning of the file.
+// Checkpoint identifies a prefix of the file.
 type Checkpoint struct {
 	// Turn is the UID of the Turn that ended there, if one did.
 	Turn     string
@@ -34,7 +34,7 @@ type Checkpoint struct {
 	Leaf string
 }
 
-// SaveConversation stores the state, and keeps its checkpoint for good.
+// SaveConversation stores the state, and adds its checkpoint to the earlier ones.
 func (l *Log) SaveConversation(session string, c Conversation) error {
 	return l.write(session, nil, func(tx *transaction, _ int64) error {
 		if _, err := tx.exec("INSERT OR REPLACE INTO pi_session_state VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -67,12 +67,16 @@ func (l *Log) Conversation(ctx context.Context, session string) (*Conversation, 
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	}
-	return &c, err
+	if err != nil {
+		return nil, err
+	}
+	return &c, nil
 }
 
-// Checkpoints returns those of a Session's conversation, oldest first.
+// Checkpoints returns the checkpoints of a Session's conversation, oldest first.
 func (l *Log) Checkpoints(ctx context.Context, session string) ([]Checkpoint, error) {
-	rows, err := l.db.QueryContext(ctx, "SELECT turn, size, checksum, leaf FROM pi_checkpoints WHERE session = ? ORDER BY size, rowid", session)
+	rows, err := l.db.QueryContext(ctx, `
+		SELECT turn, size, checksum, leaf FROM pi_checkpoints WHERE session = ? ORDER BY size, rowid`, session)
 	if err != nil {
 		return nil, err
 	}

@@ -56,7 +56,7 @@ type Event struct {
 	// Truncated says that Content is less than what the model was given.
 	Truncated bool `json:"truncated,omitempty"`
 
-	// SteeredBy names the Turn that a user.message has come from, if that is not the one that it is in.
+	// SteeredBy names the Turn that a user.message has come from, if it was delivered into another Turn.
 	SteeredBy string `json:"steered_by,omitempty"`
 
 	// Permission is Ask for a call that waits for a user.tool_confirmation, whose Result is allow or deny.
@@ -202,22 +202,27 @@ func NewText(kind Type, text string) Event {
 // NewToolUse returns a call of a tool. The input is a JSON object.
 func NewToolUse(name string, input json.RawMessage) Event {
 	event := New(ToolUse)
-	event.Name, event.Input = name, input
+	event.Name = name
+	event.Input = input
 	return event
 }
 
 // NewToolResult returns the answer to the agent.tool_use with the id useID.
 func NewToolResult(useID, text string, failed bool) Event {
 	event := NewText(ToolResult, text)
-	event.ToolUseID, event.IsError = useID, &failed
+	event.ToolUseID = useID
+	event.IsError = &failed
 	return event
 }
 
 // NewToolConfirmation returns the user's decision on the agent.tool_use with the id useID.
 func NewToolConfirmation(useID string, allowed bool, message string) Event {
 	event := New(ToolConfirmation)
-	if event.ToolUseID, event.Result = useID, "allow"; !allowed {
-		event.Result, event.DenyMessage = "deny", message
+	event.ToolUseID = useID
+	event.Result = "allow"
+	if !allowed {
+		event.Result = "deny"
+		event.DenyMessage = message
 	}
 	return event
 }
@@ -225,7 +230,9 @@ func NewToolConfirmation(useID string, allowed bool, message string) Event {
 // NewRequestEnd closes the span.model_request_start with the id startID.
 func NewRequestEnd(startID string, usage Usage, failed bool) Event {
 	event := New(ModelRequestEnd)
-	event.ModelRequestStartID, event.ModelUsage, event.IsError = startID, &usage, &failed
+	event.ModelRequestStartID = startID
+	event.ModelUsage = &usage
+	event.IsError = &failed
 	return event
 }
 
@@ -257,7 +264,7 @@ func NewIdle(code string, failed bool) Event {
 	return event
 }
 
-// NewSubagentStarted tells of a child that has been created.
+// NewSubagentStarted reports that a child has been created.
 func NewSubagentStarted(child Subagent) Event {
 	event := New(SubagentStarted)
 	event.Subagent = &child
@@ -267,7 +274,8 @@ func NewSubagentStarted(child Subagent) Event {
 // NewSubagentFinished closes a session.subagent_started.
 func NewSubagentFinished(child Subagent, code string, spent Totals) Event {
 	event := New(SubagentFinished)
-	child.Code, child.Usage = code, spent
+	child.Code = code
+	child.Usage = spent
 	event.Subagent = &child
 	return event
 }
@@ -282,6 +290,7 @@ func NewPreviewStart(messageID string) Event {
 // NewPreviewDelta returns the next piece of the agent.message that will have the id messageID.
 func NewPreviewDelta(messageID, text string) Event {
 	event := New(PreviewDelta)
-	event.EventID, event.Delta = messageID, &Delta{Type: "content_delta", Content: Block{Type: "text", Text: text}}
+	event.EventID = messageID
+	event.Delta = &Delta{Type: "content_delta", Content: Block{Type: "text", Text: text}}
 	return event
 }

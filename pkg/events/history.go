@@ -10,7 +10,7 @@ import (
 type HistoryEntry struct {
 	// Position counts a Session's entries from 1. A fork has a note of its origin at 0.
 	Position int64
-	// KeepsFrom is set on a summary, which stands for all entries before that position.
+	// KeepsFrom is set on a summary, which replaces all entries before this position.
 	KeepsFrom int64
 	Body      []byte
 }
@@ -19,7 +19,9 @@ type HistoryEntry struct {
 func (l *Log) AppendHistory(session string, entries []HistoryEntry, events ...Event) error {
 	return l.write(session, events, func(tx *transaction, head int64) error {
 		for _, entry := range entries {
-			if _, err := tx.exec("INSERT INTO builtin_history VALUES (?, ?, ?, ?, ?)", session, entry.Position, head, entry.KeepsFrom, string(entry.Body)); err != nil {
+			_, err := tx.exec("INSERT INTO builtin_history VALUES (?, ?, ?, ?, ?)",
+				session, entry.Position, head, entry.KeepsFrom, string(entry.Body))
+			if err != nil {
 				return err
 			}
 		}
@@ -27,12 +29,13 @@ func (l *Log) AppendHistory(session string, entries []HistoryEntry, events ...Ev
 	})
 }
 
-// History returns a Session's entries, but for those that its last summary stands for.
+// History returns a Session's entries, except those that its last summary replaces.
 func (l *Log) History(ctx context.Context, session string) ([]HistoryEntry, error) {
 	// The driver starts a goroutine for each row of a query that can be cancelled.
 	rows, err := l.db.QueryContext(context.WithoutCancel(ctx), `
 		SELECT position, keeps, body FROM builtin_history WHERE session = ?1 AND position >= coalesce(
-			(SELECT keeps FROM builtin_history INDEXED BY builtin_summaries WHERE session = ?1 AND keeps > 0 ORDER BY position DESC LIMIT 1), 1)
+			(SELECT keeps FROM builtin_history INDEXED BY builtin_summaries
+			WHERE session = ?1 AND keeps > 0 ORDER BY position DESC LIMIT 1), 1)
 		ORDER BY position`, session)
 	if err != nil {
 		return nil, err
@@ -49,16 +52,17 @@ func (l *Log) History(ctx context.Context, session string) ([]HistoryEntry, erro
 	return entries, rows.Err()
 }
 
-// Origin reports whether a Session has a history, and returns the note that a fork's begins with.
+// Origin reports whether a Session has a history, and returns the note that a fork's history begins with.
 func (l *Log) HistoryOrigin(ctx context.Context, session string) (note string, found bool, err error) {
-	err = l.db.QueryRowContext(ctx, "SELECT iif(position = 0, body, '') FROM builtin_history WHERE session = ? ORDER BY position LIMIT 1", session).Scan(&note)
+	err = l.db.QueryRowContext(ctx, `
+		SELECT iif(position = 0, body, '') FROM builtin_history WHERE session = ? ORDER BY position LIMIT 1`, session).Scan(&note)
 	if errors.Is(err, sql.ErrNoRows) {
 		return "", false, nil
 	}
 	return note, err == nil, err
 }
 
-// ForkHistory gives a Session, in place of any that it has, the entries that the source had at an event.
+// ForkHistory replaces a Session's entries with the entries that the source had at the event with this seq.
 func (l *Log) ForkHistory(session, source string, seq int64, note string) error {
 	return l.write(session, nil, func(tx *transaction, _ int64) error {
 		if _, err := tx.exec("DELETE FROM builtin_history WHERE session = ?", session); err != nil {
@@ -66,7 +70,8 @@ func (l *Log) ForkHistory(session, source string, seq int64, note string) error 
 		}
 		_, err := tx.exec(`
 			INSERT INTO builtin_history SELECT ?1, 0, 0, 0, ?4 UNION ALL
-			SELECT ?1, position, 0, keeps, body FROM builtin_history WHERE session = ?2 AND position > 0 AND seq <= ?3`, session, source, seq, note)
+			SELECT ?1, position, 0, keeps, body FROM builtin_history WHERE session = ?2 AND position > 0 AND seq <= ?3`,
+			session, source, seq, note)
 		return err
 	})
 }

@@ -5,7 +5,7 @@ import "sync"
 // backlogBytes is how far a subscriber may fall behind before it has to catch up from the database.
 const backlogBytes = 1 << 20
 
-// hub hands new events to subscribers, and never waits for one.
+// hub hands new events to subscribers, and never waits for a subscriber.
 type hub struct {
 	mu      sync.Mutex
 	inboxes map[string]map[*inbox]struct{}
@@ -30,7 +30,7 @@ type inbox struct {
 // delivery is what has happened since a subscriber last looked.
 type delivery struct {
 	records []published
-	// missed says that events before records are not here.
+	// missed says that earlier events were dropped, so the subscriber must read them from the database.
 	missed bool
 	ended  bool
 }
@@ -74,7 +74,9 @@ func (h *hub) publish(session string, records []Record) {
 			in.size += len(record.JSON)
 		}
 		if in.size > backlogBytes {
-			in.records, in.size, in.missed = nil, 0, true
+			in.records = nil
+			in.size = 0
+			in.missed = true
 		}
 		in.signal()
 	}
@@ -84,7 +86,8 @@ func (h *hub) take(in *inbox) delivery {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	taken := in.delivery
-	in.delivery, in.size = delivery{ended: taken.ended}, 0
+	in.delivery = delivery{ended: taken.ended}
+	in.size = 0
 	return taken
 }
 

@@ -89,8 +89,8 @@ var migrations = []string{`
 // maxConnections serves the writer and a few readers. A reader holds one only for a short query.
 const maxConnections = 8
 
-// deletionPiece is how many events are deleted in one transaction, which takes a few milliseconds.
-const deletionPiece = 2000
+// deletionBatch is how many events are deleted in one transaction, which takes a few milliseconds.
+const deletionBatch = 2000
 
 // ErrClosed is the result of writing to a closed Log.
 var ErrClosed = errors.New("the event log is closed")
@@ -129,13 +129,13 @@ func Open(ctx context.Context, path string) (*Log, error) {
 func (l *Log) Close() error { return l.close() }
 
 // Append stores the events in order, all or none. They are on disk before it returns and before
-// any subscriber hears of them. It takes no context, because a caller that gave up could not know
+// any subscriber gets them. It takes no context, because a caller that gave up could not know
 // whether its events were stored.
 func (l *Log) Append(session string, events ...Event) error {
 	return l.write(session, events, nil)
 }
 
-// Broadcast sends a live event to the Session's present subscribers. It never blocks.
+// Broadcast sends a live event to the Session's current subscribers, without storing it. It never blocks.
 func (l *Log) Broadcast(session string, event Event) error {
 	records, err := encode(event)
 	if err != nil {
@@ -148,15 +148,8 @@ func (l *Log) Broadcast(session string, event Event) error {
 // DeleteSession removes all that the log knows of a Session, ends its subscriptions, and gives the
 // disk space back.
 func (l *Log) DeleteSession(session string) error {
-	for left := int64(1); left > 0; { // In pieces, between which other Sessions write, and from the end, which leaves no gap.
-		if err := l.write(session, nil, func(tx *transaction, head int64) error {
-			left = max(head-deletionPiece, 0)
-			tx.heads[session] = left
-			_, err := tx.exec("DELETE FROM events WHERE session = ? AND seq > ?", session, left)
-			return err
-		}); err != nil {
-			return err
-		}
+	if err := l.deleteEvents(session); err != nil {
+		return err
 	}
 	err := l.write(session, nil, func(tx *transaction, _ int64) error {
 		delete(tx.heads, session)
@@ -173,6 +166,23 @@ func (l *Log) DeleteSession(session string) error {
 	l.hub.end(session)
 	_, err = l.db.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
 	return err
+}
+
+// deleteEvents uses many short transactions, so that other Sessions can write in between.
+// It deletes from the end, so that a crash leaves no gap in seq.
+func (l *Log) deleteEvents(session string) error {
+	for {
+		var remaining int64
+		err := l.write(session, nil, func(tx *transaction, head int64) error {
+			remaining = max(head-deletionBatch, 0)
+			tx.heads[session] = remaining
+			_, err := tx.exec("DELETE FROM events WHERE session = ? AND seq > ?", session, remaining)
+			return err
+		})
+		if err != nil || remaining == 0 {
+			return err
+		}
+	}
 }
 
 func (l *Log) write(session string, events []Event, change func(tx *transaction, head int64) error) error {

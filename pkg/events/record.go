@@ -33,12 +33,13 @@ func encode(events ...Event) ([]Record, error) {
 	return records, nil
 }
 
-// numbered gives the record its seq. Only the writer knows that, and splicing it in keeps the
-// work of encoding with the callers, off the goroutine that they all wait for.
+// numbered gives the record its seq. Only the writer knows the seq. It splices the number into the JSON,
+// so that the callers can encode their events in parallel and the one writer does not have to.
 func (r Record) numbered(seq int64) Record {
 	const key = `{"seq":`
 	body := append(make([]byte, 0, len(r.JSON)+20), key...)
 	body = strconv.AppendInt(body, seq, 10)
-	r.Seq, r.JSON = seq, append(body, r.JSON[len(key+"0"):]...)
+	r.Seq = seq
+	r.JSON = append(body, r.JSON[len(key+"0"):]...)
 	return r
 }

@@ -7,8 +7,8 @@ import (
 )
 
 // Subscription follows a Session: first what is stored, then what happens, with no gap in seq and
-// no repeat. One that falls behind loses only previews, and those only from some point on, so the
-// deltas that it does get always spell the beginning of their message.
+// no repeat. A subscriber that falls behind loses only previews. It then loses the rest of that preview too,
+// so the deltas that it gets always make up the beginning of their message.
 type Subscription struct {
 	log   *Log
 	inbox *inbox
@@ -33,14 +33,8 @@ func (s *Subscription) Ready() <-chan struct{} { return s.inbox.wake }
 func (s *Subscription) Next(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		delivery := s.log.hub.take(s.inbox)
-		if delivery.missed {
-			s.previewing = false
-			for record, err := range s.log.Read(ctx, s.query) {
-				if !yield(record, err) || err != nil {
-					return
-				}
-				s.query.After = record.Seq
-			}
+		if delivery.missed && !s.catchUp(ctx, yield) {
+			return
 		}
 		for _, record := range delivery.records {
 			if s.accept(record) && !yield(record.Record, nil) {
@@ -53,7 +47,19 @@ func (s *Subscription) Next(ctx context.Context) iter.Seq2[Record, error] {
 	}
 }
 
-// accept drops what catching up has overtaken, and deltas whose beginning was dropped.
+// catchUp yields the stored events that the subscriber has not had. It reports whether the subscriber wants more.
+func (s *Subscription) catchUp(ctx context.Context, yield func(Record, error) bool) bool {
+	s.previewing = false
+	for record, err := range s.log.Read(ctx, s.query) {
+		if !yield(record, err) || err != nil {
+			return false
+		}
+		s.query.After = record.Seq
+	}
+	return true
+}
+
+// accept drops events that catchUp has already yielded, previews of those events, and deltas whose beginning was dropped.
 func (s *Subscription) accept(record published) bool {
 	if !s.query.matches(record.Record) {
 		return false

@@ -38,7 +38,7 @@ type Turn struct {
 	OutputTruncated bool
 	// FilesChanged is nil where they could not be counted.
 	FilesChanged *int64
-	// Leftover names the Turn's processes for as long as they outlast it.
+	// Leftover describes the processes that are still running after the Turn has finished. It is empty once they are gone.
 	Leftover string
 }
 
@@ -63,15 +63,18 @@ func (t Totals) Plus(more Totals) Totals {
 }
 
 // Spent returns what the event adds to the totals.
-func (e *Event) Spent() (spent Totals) {
+func (e *Event) Spent() Totals {
 	if e.Subagent != nil {
 		return e.Subagent.Usage
 	}
+	var spent Totals
 	if e.ModelUsage != nil {
-		spent.Requests, spent.Usage = 1, *e.ModelUsage
+		spent.Requests = 1
+		spent.Usage = *e.ModelUsage
 	}
 	if e.CostUSD != nil {
-		spent.CostUSD, spent.Priced = *e.CostUSD, true
+		spent.CostUSD = *e.CostUSD
+		spent.Priced = true
 	}
 	return spent
 }
@@ -115,7 +118,8 @@ func (l *Log) Finish(turn *Turn, closing ...Event) error {
 			return err
 		}
 		_, err = tx.exec(`
-			UPDATE turns INDEXED BY turns_steering SET last_seq = ?, finished_ms = ?, reason = ?, message = ?, output = ?, output_truncated = ?
+			UPDATE turns INDEXED BY turns_steering
+			SET last_seq = ?, finished_ms = ?, reason = ?, message = ?, output = ?, output_truncated = ?
 			WHERE session = ? AND last_seq = 0 AND steered != ''`,
 			turn.LastSeq, turn.FinishedAt.UnixMilli(), turn.Reason, turn.Message, turn.Output, turn.OutputTruncated, turn.Session)
 		return err
@@ -145,16 +149,17 @@ func (l *Log) LastTurn(ctx context.Context, session string) (*Turn, error) {
 	return first(l.turns(ctx, "session = ? AND steered = '' ORDER BY first_seq DESC LIMIT 1", session))
 }
 
-// ChildTurn returns the Turn whose Session has its own name, or nil if none has been claimed. It has no index.
+// ChildTurn returns a subagent's Turn, which has the same name as its Session, or nil if none has been claimed.
+// It scans the whole table.
 func (l *Log) ChildTurn(ctx context.Context, namespace, name string) (*Turn, error) {
 	return first(l.turns(ctx, "namespace = ?1 AND session_name = ?2 AND name = ?2 LIMIT 1", namespace, name))
 }
 
 func first(turns []Turn, err error) (*Turn, error) {
-	if len(turns) == 0 {
+	if err != nil || len(turns) == 0 {
 		return nil, err
 	}
-	return &turns[0], err
+	return &turns[0], nil
 }
 
 // TurnsToRecover returns the Turns that were claimed, and have no outcome or still have processes.
@@ -163,12 +168,13 @@ func (l *Log) TurnsToRecover(ctx context.Context) ([]Turn, error) {
 }
 
 // HasTurns reports whether any Turn of the Session was claimed.
-func (l *Log) HasTurns(ctx context.Context, session string) (has bool, err error) {
-	err = l.db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM turns WHERE session = ?)", session).Scan(&has)
+func (l *Log) HasTurns(ctx context.Context, session string) (bool, error) {
+	var has bool
+	err := l.db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM turns WHERE session = ?)", session).Scan(&has)
 	return has, err
 }
 
-// SessionTotals sums the finished Turns of a Session, but for one whose totals the caller has.
+// SessionTotals sums the finished Turns of a Session, except the Turn whose totals the caller already has.
 func (l *Log) SessionTotals(ctx context.Context, session, exceptUID string) (Totals, error) {
 	var sum Totals
 	err := l.db.QueryRowContext(ctx, `

@@ -23,7 +23,7 @@ type write struct {
 }
 
 // writer is the one goroutine that changes the database. Writes that arrive during a commit share
-// the next one, so a lone write waits for nobody and a crowd pays for one sync.
+// the next one, so a single write does not wait and concurrent writes share one fsync.
 type writer struct {
 	tx  transaction
 	hub *hub
@@ -48,7 +48,8 @@ func startWriter(ctx context.Context, db *sql.DB, hub *hub) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{tx: transaction{ctx, conn, map[string]int64{}}, hub: hub, stopped: make(chan struct{})}
+	tx := transaction{ctx: ctx, conn: conn, heads: map[string]int64{}}
+	w := &writer{tx: tx, hub: hub, stopped: make(chan struct{})}
 	w.arrived.L = &w.mu
 	go w.run()
 	return w, nil
@@ -111,17 +112,24 @@ func (w *writer) commit(batch []*write) {
 	}
 }
 
-func (tx *transaction) store(batch []*write) (err error) {
+// store commits the whole batch, or none of it.
+func (tx *transaction) store(batch []*write) error {
 	if _, err := tx.exec("BEGIN IMMEDIATE"); err != nil {
 		return err
 	}
-	defer func() {
-		if err != nil {
-			clear(tx.heads)
-			_, _ = tx.exec("ROLLBACK") // Fails where SQLite has already rolled back, as on a full disk.
-		}
-	}()
+	err := tx.apply(batch)
+	if err == nil {
+		_, err = tx.exec("COMMIT")
+	}
+	if err != nil {
+		clear(tx.heads)
+		_, _ = tx.exec("ROLLBACK") // This fails where SQLite has already rolled back, as on a full disk.
+	}
+	return err
+}
 
+// apply collects the events of consecutive writes, so that they share INSERT statements.
+func (tx *transaction) apply(batch []*write) error {
 	var rows [][]any
 	for _, write := range batch {
 		head, err := tx.head(write.session)
@@ -135,26 +143,23 @@ func (tx *transaction) store(batch []*write) (err error) {
 			rows = append(rows, []any{write.session, record.Seq, record.Turn, string(record.Type), string(record.JSON)})
 			tx.heads[write.session] = record.Seq
 		}
-		if write.change != nil {
-			if err := tx.insert(rows); err != nil {
-				return err
-			}
-			rows = nil
-			if err := write.change(tx, head); err != nil {
-				return err
-			}
+		if write.change == nil {
+			continue
+		}
+		if err := tx.insert(rows); err != nil { // The change must see the events before it.
+			return err
+		}
+		rows = nil
+		if err := write.change(tx, head); err != nil {
+			return err
 		}
 	}
-	if err := tx.insert(rows); err != nil {
-		return err
-	}
-	_, err = tx.exec("COMMIT")
-	return err
+	return tx.insert(rows)
 }
 
 func (tx *transaction) insert(rows [][]any) error {
 	for chunk := range slices.Chunk(rows, rowsPerInsert) {
-		// OR ROLLBACK spares SQLite the journal that it would keep to undo this statement alone.
+		// With OR ROLLBACK, SQLite keeps no journal for undoing this statement alone.
 		statement := "INSERT OR ROLLBACK INTO events VALUES (?,?,?,?,?)" + strings.Repeat(",(?,?,?,?,?)", len(chunk)-1)
 		if _, err := tx.exec(statement, slices.Concat(chunk...)...); err != nil {
 			return err
@@ -168,7 +173,7 @@ func (tx *transaction) head(session string) (int64, error) {
 	if known {
 		return head, nil
 	}
-	err := tx.conn.QueryRowContext(tx.ctx, "SELECT coalesce(max(seq), 0) FROM events WHERE session = ?", session).Scan(&head)
+	err := tx.conn.QueryRowContext(tx.ctx, selectHead, session).Scan(&head)
 	return head, err
 }
 
