@@ -4,7 +4,6 @@ package archive
 
 import (
 	"archive/tar"
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -38,7 +37,10 @@ func writeEntry(archive *tar.Writer, root *os.Root, file, name string, entry fs.
 		return archive.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755})
 	case entry.Type()&fs.ModeSymlink != 0:
 		target, err := root.Readlink(file)
-		return cmp.Or(err, archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target}))
+		if err != nil {
+			return err
+		}
+		return archive.WriteHeader(&tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target})
 	case !entry.Type().IsRegular():
 		return nil
 	}
@@ -48,24 +50,28 @@ func writeEntry(archive *tar.Writer, root *os.Root, file, name string, entry fs.
 	}
 	defer content.Close()
 	info, err := content.Stat()
-	if err == nil {
-		err = archive.WriteHeader(&tar.Header{Name: name, Size: info.Size(), Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()})
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = io.CopyN(archive, content, info.Size())
+	header := &tar.Header{Name: name, Size: info.Size(), Mode: int64(info.Mode().Perm()), ModTime: info.ModTime()}
+	if err := archive.WriteHeader(header); err != nil {
+		return err
 	}
+	_, err = io.CopyN(archive, content, info.Size())
 	return err
 }
 
-// Extract writes what Write has sent into the directory, with its top renamed. It returns the links
-// that it left out, because they may lead out of what is copied.
+// Extract unpacks what Write has sent into dir, and gives the top file or directory the name top.
+// It returns the links that it left out because they may lead out of the copy.
 func Extract(in io.Reader, dir, top string) (skipped []string, err error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	for archive, sentTop := tar.NewReader(in), ""; ; {
+	archive := tar.NewReader(in)
+	sentTop := ""
+	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return skipped, nil
@@ -73,27 +79,35 @@ func Extract(in io.Reader, dir, top string) (skipped []string, err error) {
 		if err != nil {
 			return skipped, err
 		}
-		sentTop = cmp.Or(sentTop, path.Clean(header.Name))
+		if sentTop == "" {
+			sentTop = path.Clean(header.Name)
+		}
 		within, err := filepath.Rel(sentTop, header.Name)
 		if err != nil || !filepath.IsLocal(within) {
 			return skipped, errors.New("the archive names a file outside what was asked for")
 		}
-		switch name := filepath.Join(top, within); header.Typeflag {
-		case tar.TypeDir:
-			err = root.MkdirAll(name, 0o755)
-		case tar.TypeSymlink:
-			if !staysWithin(within, header.Linkname) {
-				skipped = append(skipped, name)
-			} else if err = root.Remove(name); err == nil || errors.Is(err, fs.ErrNotExist) {
-				err = root.Symlink(header.Linkname, name)
-			}
-		default:
-			err = extractFile(root, name, header, archive)
+		name := filepath.Join(top, within)
+		if header.Typeflag == tar.TypeSymlink && !staysWithin(within, header.Linkname) {
+			skipped = append(skipped, name)
+			continue
 		}
-		if err != nil {
+		if err := extractEntry(root, name, header, archive); err != nil {
 			return skipped, err
 		}
 	}
+}
+
+func extractEntry(root *os.Root, name string, header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return root.MkdirAll(name, 0o755)
+	case tar.TypeSymlink:
+		if err := root.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return root.Symlink(header.Linkname, name)
+	}
+	return extractFile(root, name, header, content)
 }
 
 // staysWithin allows ".." only at a target's beginning: after a name it would go up from wherever
@@ -104,7 +118,7 @@ func staysWithin(link, target string) bool {
 		filepath.IsLocal(filepath.Join(filepath.Dir(link), target))
 }
 
-// extractFile replaces a file only once all of it has arrived.
+// extractFile replaces a file only once all of it has arrived. It writes through root, which atomicwriter cannot do.
 func extractFile(root *os.Root, name string, header *tar.Header, content io.Reader) error {
 	draft := filepath.Join(filepath.Dir(name), ".piloop-"+rand.Text())
 	file, err := root.OpenFile(draft, os.O_CREATE|os.O_EXCL|os.O_WRONLY, fs.FileMode(header.Mode).Perm())
@@ -112,7 +126,8 @@ func extractFile(root *os.Root, name string, header *tar.Header, content io.Read
 		return err
 	}
 	_, err = io.Copy(file, content)
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = root.Rename(draft, name)
 	}
 	if err != nil {

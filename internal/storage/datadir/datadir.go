@@ -17,8 +17,8 @@ var ErrInUse = errors.New("another piloop is already running there")
 
 const (
 	lockRetry = 10 * time.Millisecond
-	// lockPatience outlasts a client that has taken the lock only to see whether it is free.
-	lockPatience = 200 * time.Millisecond
+	// ownTimeout is longer than a client holds the server's lock to see whether it is free.
+	ownTimeout = 200 * time.Millisecond
 )
 
 // Dir is the absolute path of a data directory.
@@ -40,12 +40,15 @@ func Resolve(path string) (Dir, error) {
 	return Dir(filepath.Join(home, ".local", "state", "piloop")), nil
 }
 
-// Of returns the data directory whose kubeconfig this is, if it is one's.
+// Of returns the data directory that this kubeconfig belongs to. It reports false for any other kubeconfig.
 func Of(kubeconfig string) (Dir, bool) {
 	path, err := filepath.Abs(kubeconfig)
+	if err != nil {
+		return "", false
+	}
 	dir := Dir(filepath.Dir(path))
-	_, missing := os.Stat(dir.State())
-	return dir, err == nil && missing == nil && path == dir.Kubeconfig()
+	_, err = os.Stat(dir.State())
+	return dir, err == nil && path == dir.Kubeconfig()
 }
 
 // Kubeconfig gives full access to the embedded server.
@@ -60,7 +63,7 @@ func (d Dir) Certificate() string { return d.join("server.pem") }
 // Events is the node's event log.
 func (d Dir) Events() string { return d.join("events.db") }
 
-// DiskID holds what tells this directory from any other of a node with the same name.
+// DiskID holds an id that distinguishes this directory from any other of a node with the same name.
 func (d Dir) DiskID() string { return d.join("disk-id") }
 
 // ServerLog is the output of a server that a client started in the background.
@@ -82,7 +85,7 @@ func (d Dir) Create() error {
 
 // Own takes the directory for a server, until the lock is closed or the process ends.
 func (d Dir) Own(ctx context.Context) (*flock.Flock, error) {
-	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	ctx, cancel := context.WithTimeout(ctx, ownTimeout)
 	defer cancel()
 	lock := d.serverLock()
 	_, err := lock.TryLockContext(ctx, lockRetry)

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Space is a file system's, in bytes.
+// Space is the size of a file system, in bytes.
 type Space struct {
 	Size int64
 	// Free is what a user without privileges can still write.
@@ -16,9 +16,9 @@ type Space struct {
 }
 
 const (
-	minRest = time.Minute
-	// restFactor keeps the walks of a large directory to a hundredth of the time.
-	restFactor = 100
+	minWalkInterval = time.Minute
+	// walkIntervalFactor keeps the walks of a large directory to a hundredth of the time.
+	walkIntervalFactor = 100
 )
 
 // Meter keeps the size of a directory. It is safe for concurrent use.
@@ -32,7 +32,7 @@ type Meter struct {
 }
 
 // Bytes returns the last result at once, and begins another walk if that is due. Before the first
-// has ended the size is not known.
+// walk has ended the size is not known.
 func (m *Meter) Bytes() (bytes int64, known bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -48,11 +48,14 @@ func (m *Meter) walk() {
 	bytes := Bytes(m.Dir)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.bytes, m.walking, m.due = bytes, false, time.Now().Add(max(minRest, restFactor*time.Since(start)))
+	m.bytes = bytes
+	m.walking = false
+	m.due = time.Now().Add(max(minWalkInterval, walkIntervalFactor*time.Since(start)))
 }
 
-// Bytes sums the sizes of the files below a directory, but for those that vanish or cannot be listed.
-func Bytes(dir string) (bytes int64) {
+// Bytes sums the sizes of the files below a directory, except files that vanish or cannot be listed.
+func Bytes(dir string) int64 {
+	var bytes int64
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, failure error) error {
 		if failure == nil && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil {

@@ -33,7 +33,8 @@ func Open(ctx context.Context, path string, migrations []string) (*sql.DB, error
 	if err != nil {
 		return nil, err
 	}
-	if err = migrate(ctx, db, migrations); err == nil {
+	err = migrate(ctx, db, migrations)
+	if err == nil {
 		err = shrinkOnDelete(ctx, db)
 	}
 	if err != nil {
@@ -55,7 +56,7 @@ func createPrivately(path string) error {
 	return file.Close()
 }
 
-// shrinkOnDelete has the file give back the pages that a commit frees. It stays that way for good.
+// shrinkOnDelete makes the file shrink when a commit frees pages. The setting is stored in the file.
 func shrinkOnDelete(ctx context.Context, db *sql.DB) error {
 	var shrinks bool
 	err := db.QueryRowContext(ctx, "PRAGMA auto_vacuum").Scan(&shrinks)

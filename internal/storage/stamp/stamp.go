@@ -1,4 +1,4 @@
-// Package stamp sums up files in text that differs once they have changed, without reading them.
+// Package stamp detects changes to files without reading them. A stamp is text that can be compared with an earlier stamp.
 package stamp
 
 import (
@@ -7,10 +7,10 @@ import (
 	"os"
 )
 
-// Identity differs once a path leads to another file, or to none.
+// Identity returns a stamp that changes when a path leads to another file, or to none.
 func Identity(paths ...string) string { return of(paths, number) }
 
-// Content also differs once a file has been written to.
+// Content returns a stamp that also changes when a file is written to.
 func Content(paths ...string) string {
 	return of(paths, func(info fs.FileInfo) any { return []any{number(info), info.Size(), info.ModTime().UnixNano()} })
 }

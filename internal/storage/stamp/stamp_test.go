@@ -1,0 +1,38 @@
+package stamp
+
+import (
+	"os"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+)
+
+func read(path string) error {
+	_, err := os.ReadFile(path)
+	return err
+}
+
+func overwrite(path string) error { return os.WriteFile(path, []byte("longer text"), 0o600) }
+
+func replace(path string) error {
+	if err := os.WriteFile(path+".new", []byte("text"), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+var _ = DescribeTable("The stamps of a file", func(change func(string) error, identityChanges, contentChanges bool) {
+	path := filepath.Join(GinkgoT().TempDir(), "file")
+	Expect(os.WriteFile(path, []byte("text"), 0o600)).To(Succeed())
+	identity := Identity(path)
+	content := Content(path)
+
+	Expect(change(path)).To(Succeed())
+	Expect(Identity(path) != identity).To(Equal(identityChanges))
+	Expect(Content(path) != content).To(Equal(contentChanges))
+},
+	Entry("that is read", read, false, false),
+	Entry("that is written to", overwrite, false, true),
+	Entry("that is replaced", replace, true, true),
+	Entry("that is removed", os.Remove, true, true))
