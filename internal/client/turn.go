@@ -1,9 +1,11 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -120,6 +122,11 @@ func checkDecision(turn *v1alpha1.Turn, decision v1alpha1.Decision) error {
 		return fmt.Errorf("name the call that turn/%s waits with, which is %s:\n%s %s", turn.Name, call.ToolUseID, call.Tool, call.Input)
 	}
 	return nil
+}
+
+// CompareOrder sorts the Turns of one Session in the order in which they run. A Turn that has no order yet comes last.
+func CompareOrder(a, b *v1alpha1.Turn) int {
+	return cmp.Compare(cmp.Or(a.Status.Order, math.MaxInt64), cmp.Or(b.Status.Order, math.MaxInt64))
 }
 
 // Describe says why the Turn waits or how it has ended, as its reason and its message.

@@ -14,11 +14,11 @@ import (
 const (
 	// ControlPath answers GET with the server's Info, and DELETE by stopping the server.
 	ControlPath = "/piloop/server"
-	// IfIdleParam makes a DELETE pass over a server that is running Turns.
+	// IfIdleParam makes a DELETE leave alone a server that is running Turns.
 	IfIdleParam = "ifIdle"
 )
 
-// Info is what a server tells of itself.
+// Info is what a server reports about itself.
 type Info struct {
 	PID           int    `json:"pid"`
 	Version       string `json:"version"`
@@ -34,7 +34,8 @@ type Info struct {
 func Describe(environ []string) Info {
 	info := Info{PID: os.Getpid(), Version: version.String(), Environment: map[string]string{}}
 	for _, variable := range environ {
-		if name, value, _ := strings.Cut(variable, "="); value != "" {
+		name, value, _ := strings.Cut(variable, "=")
+		if value != "" {
 			digest := sha256.Sum256([]byte(variable))
 			info.Environment[name] = hex.EncodeToString(digest[:8])
 		}
@@ -42,13 +43,14 @@ func Describe(environ []string) Info {
 	return info
 }
 
-// Exceeds returns those of the variables that the server has and this process has not.
-func (i Info) Exceeds(variables []string) []string {
-	return slices.DeleteFunc(slices.Clone(variables), func(name string) bool { return os.Getenv(name) != "" || i.Environment[name] == "" })
+// HasVariableUnsetHere reports whether the server has one of the variables and this process does not.
+// A restart from this process would lose that variable.
+func (i Info) HasVariableUnsetHere(variables []string) bool {
+	return slices.ContainsFunc(variables, func(name string) bool { return i.Environment[name] != "" && os.Getenv(name) == "" })
 }
 
-// Lacks returns those of the variables that this process has with a value that the server has not.
-func (i Info) Lacks(variables []string) []string {
+// Outdated returns the variables that are set in this process, and that the server lacks or has with another value.
+func (i Info) Outdated(variables []string) []string {
 	own := Describe(os.Environ()).Environment
 	return slices.DeleteFunc(slices.Clone(variables), func(name string) bool {
 		return own[name] == "" || own[name] == i.Environment[name]

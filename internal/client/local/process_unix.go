@@ -10,7 +10,7 @@ import (
 
 func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
-// Terminal tells the commands of one terminal from those of another.
+// Terminal returns a number that is the same for all commands that are typed in one terminal.
 func Terminal() int {
 	session, _ := unix.Getsid(0) // It cannot fail for this process.
 	return session

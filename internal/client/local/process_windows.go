@@ -11,5 +11,5 @@ func detached() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP | windows.CREATE_NO_WINDOW}
 }
 
-// Terminal tells the commands of one terminal from those of another.
+// Terminal returns a number that is the same for all commands that are typed in one terminal.
 func Terminal() int { return os.Getppid() }

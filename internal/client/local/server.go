@@ -24,10 +24,11 @@ const (
 
 	pollInterval   = 10 * time.Millisecond
 	requestTimeout = 5 * time.Second
-	patience       = 2 * time.Minute
+	// startStopTimeout is how long a server gets to start or to stop.
+	startStopTimeout = 2 * time.Minute
 )
 
-// Purpose is why a client starts a server. It tells the server with PurposeFlag.
+// Purpose is why a client starts a server. The server gets it as PurposeFlag.
 type Purpose string
 
 // A server that was started ToLook may lack what waiting Turns need, and does not fail them for that.
@@ -38,19 +39,29 @@ const (
 	PurposeFlag = "started-to"
 )
 
-// Ensure returns once the directory's server takes work, having started one in the background if
-// there was none. The caller must have awaited its turn as a client.
+// Running reports whether the directory has a server that takes work.
+func Running(ctx context.Context, dir datadir.Dir) bool {
+	inUse, err := dir.InUse()
+	if err != nil || !inUse {
+		return false
+	}
+	info, err := call(ctx, dir, http.MethodGet, "")
+	return err == nil && !info.Stopping
+}
+
+// Ensure returns once the directory's server takes work. It starts one in the background if there is none.
+// The caller must hold the directory's client lock.
 func Ensure(ctx context.Context, dir datadir.Dir, purpose Purpose) (info Info, started bool, err error) {
 	var exited <-chan struct{}
-	var unanswered error
-	err = wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, func(ctx context.Context) (bool, error) {
+	var callErr error
+	err = wait.PollUntilContextTimeout(ctx, pollInterval, startStopTimeout, true, func(ctx context.Context) (bool, error) {
 		inUse, err := dir.InUse()
 		if err != nil {
 			return false, err
 		}
 		if inUse {
-			info, unanswered = call(ctx, dir, http.MethodGet, "")
-			return unanswered == nil && !info.Stopping, nil
+			info, callErr = call(ctx, dir, http.MethodGet, "")
+			return callErr == nil && !info.Stopping, nil
 		}
 		if !started {
 			exited, err = spawn(dir, purpose)
@@ -66,12 +77,13 @@ func Ensure(ctx context.Context, dir datadir.Dir, purpose Purpose) (info Info, s
 		}
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = errors.Join(fmt.Errorf("the server of %s does not answer; see %s", dir, dir.ServerLog()), unanswered)
+		err = errors.Join(fmt.Errorf("the server of %s does not answer; see %s", dir, dir.ServerLog()), callErr)
 	}
 	return info, started, err
 }
 
-func spawn(dir datadir.Dir, purpose Purpose) (exited <-chan struct{}, err error) {
+// spawn starts a server that outlives this process. The channel is closed if the server exits.
+func spawn(dir datadir.Dir, purpose Purpose) (<-chan struct{}, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -82,8 +94,11 @@ func spawn(dir datadir.Dir, purpose Purpose) (exited <-chan struct{}, err error)
 	}
 	defer output.Close()
 
-	server := exec.Command(self, "up", "--data-dir", string(dir), "--idle-timeout", IdleTimeout.String(), "--"+PurposeFlag, string(purpose)) // It outlives this command.
-	server.Dir, server.Stdout, server.Stderr, server.SysProcAttr = string(dir), output, output, detached()
+	server := exec.Command(self, "up", "--data-dir", string(dir), "--idle-timeout", IdleTimeout.String(), "--"+PurposeFlag, string(purpose))
+	server.Dir = string(dir)
+	server.Stdout = output
+	server.Stderr = output
+	server.SysProcAttr = detached()
 	if err := server.Start(); err != nil {
 		return nil, err
 	}
@@ -96,30 +111,38 @@ func spawn(dir datadir.Dir, purpose Purpose) (exited <-chan struct{}, err error)
 }
 
 // Stop stops the directory's server in order and waits for it. It reports whether there was one.
-func Stop(ctx context.Context, dir datadir.Dir) (found bool, err error) {
-	var unanswered error
+func Stop(ctx context.Context, dir datadir.Dir) (bool, error) {
+	var found bool
 	var info Info
-	err = wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, func(ctx context.Context) (bool, error) {
+	var callErr error
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, startStopTimeout, true, func(ctx context.Context) (bool, error) {
 		inUse, err := dir.InUse()
+		if err != nil {
+			return false, err
+		}
 		if inUse && !info.Stopping {
 			found = true
-			info, unanswered = call(ctx, dir, http.MethodDelete, "")
+			info, callErr = call(ctx, dir, http.MethodDelete, "")
 		}
-		return !inUse, err
+		return !inUse, nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = errors.Join(fmt.Errorf("the server of %s has not stopped; end its `piloop up` process", dir), unanswered)
+		err = errors.Join(fmt.Errorf("the server of %s has not stopped; end its `piloop up` process", dir), callErr)
 	}
 	return found, err
 }
 
-// Retire asks the server to stop unless it is running Turns, and reports whether it does.
-func Retire(ctx context.Context, dir datadir.Dir) (bool, error) {
+// StopIfIdle asks the server to stop unless it is running Turns. It reports whether the server is stopping, and does not wait.
+func StopIfIdle(ctx context.Context, dir datadir.Dir) (bool, error) {
 	info, err := call(ctx, dir, http.MethodDelete, IfIdleParam)
-	return info.Stopping, err
+	if err != nil {
+		return false, err
+	}
+	return info.Stopping, nil
 }
 
-func call(ctx context.Context, dir datadir.Dir, method, query string) (info Info, err error) {
+func call(ctx context.Context, dir datadir.Dir, method, query string) (Info, error) {
+	var info Info
 	config, err := clientcmd.BuildConfigFromFlags("", dir.Kubeconfig())
 	if err != nil {
 		return info, err

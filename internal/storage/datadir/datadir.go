@@ -107,9 +107,8 @@ func (d Dir) InUse() (bool, error) {
 
 func (d Dir) serverLock() *flock.Flock { return flock.New(d.join("server.lock")) }
 
-// AwaitClientTurn returns once no other client is starting or replacing the server, and keeps them
-// from that until the lock is closed.
-func (d Dir) AwaitClientTurn(ctx context.Context) (*flock.Flock, error) {
+// LockClients waits for the client lock. Only its holder may start or restart the server.
+func (d Dir) LockClients(ctx context.Context) (*flock.Flock, error) {
 	lock := flock.New(d.join("client.lock"))
 	_, err := lock.TryLockContext(ctx, lockRetry)
 	return lock, err

@@ -26,96 +26,106 @@ A line that ends in a backslash goes on in the next, and pasted lines stay toget
 		Example: `  piloop chat --repo .
   piloop chat --continue`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
-			if err := opts.validate(); err != nil {
-				return err
-			}
-			if !isTerminal(os.Stdin) || !isTerminal(os.Stdout) {
-				return errors.New("chat needs a terminal; in a script, use piloop run")
-			}
-			c, err := opts.target.connect(command, local.ToWork)
-			if err != nil {
-				return err
-			}
-			session, err := opts.prepare(command, c)
-			if c.release(); err != nil {
-				return err
-			}
-			return (&chat{sessionOptions: &opts, viewer: &viewer{connection: c, command: command, live: true, typed: true}, in: session}).hold(command.Context())
-		},
+		RunE: func(command *cobra.Command, _ []string) error { return runChat(command, &opts) },
 	}
 	opts.addFlags(command)
 	return command
 }
 
-type chat struct {
-	*sessionOptions
-	*viewer
-	in *v1alpha1.Session
+func runChat(command *cobra.Command, opts *sessionOptions) error {
+	if err := opts.validate(); err != nil {
+		return err
+	}
+	if !isTerminal(os.Stdin) || !isTerminal(os.Stdout) {
+		return errors.New("chat needs a terminal; in a script, use piloop run")
+	}
+	c, err := opts.target.connectToWork(command)
+	if err != nil {
+		return err
+	}
+	session, err := opts.prepareSession(c)
+	c.unlock()
+	if err != nil {
+		return err
+	}
+	v := &viewer{connection: c, live: true, promptShown: true}
+	v.onApproval = v.askUser
+	conversation := &chat{viewer: v, opts: opts, session: session}
+	return conversation.loop(command.Context())
 }
 
-func (c *chat) hold(ctx context.Context) error {
-	note(c.command, "session/%s on %s. Ctrl-C cancels a Turn, and Ctrl-D leaves.", c.in.Name, c.server)
+type chat struct {
+	*viewer
+	opts    *sessionOptions
+	session *v1alpha1.Session
+}
+
+// loop runs a Turn for each message, until the user leaves.
+func (c *chat) loop(ctx context.Context) error {
+	note(c.command, "session/%s on %s. Ctrl-C cancels a Turn, and Ctrl-D leaves.", c.session.Name, c.server)
 	signal.Reset(os.Interrupt)
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt)
-	c.onApproval = c.askUser
 
 	editor := newEditor(ctx)
 	defer editor.close()
 	for ctx.Err() == nil {
 		prompt, err := editor.read()
 		if errors.Is(err, io.EOF) {
-			note(c.command, "\nTo go on: piloop chat%s --session %s", c.target.flags(), c.in.Name)
+			note(c.command, "\nTo go on: piloop chat%s --session %s", c.target.flags(), c.session.Name)
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		if strings.TrimSpace(prompt) == "" {
 			continue
 		}
-		switch err := c.say(ctx, prompt, interrupts); {
-		case errors.Is(err, piloopclient.ErrSessionDeleted):
+		err = c.runTurn(ctx, prompt, interrupts)
+		if errors.Is(err, piloopclient.ErrSessionDeleted) {
 			return err
-		case err != nil && !errors.Is(err, errReported) && !errors.Is(err, context.Canceled):
+		}
+		if needsReport(err) {
 			note(c.command, "%v", err)
 		}
 	}
 	return ctx.Err()
 }
 
-// say cancels its Turn at the first interrupt, and stops waiting for it at the second.
-func (c *chat) say(ctx context.Context, prompt string, interrupts <-chan os.Signal) error {
-	if err := piloopclient.CheckPrompt(prompt); err != nil {
-		return err
-	}
-	if c.dir != "" { // The server may have gone to sleep, or been stopped, while the user was away.
-		fresh, err := c.target.connect(c.command, local.ToWork)
-		if err != nil {
-			return err
-		}
-		fresh.release()
-		c.connection = fresh
-	}
-	if _, err := c.SessionWithUID(ctx, client.ObjectKeyFromObject(c.in), c.in.UID); err != nil {
-		return err
-	}
-	turn, err := c.send(ctx, c.connection, c.in, v1alpha1.TurnSpec{Prompt: prompt})
+// runTurn cancels its Turn at the first interrupt, and stops waiting for it at the second.
+func (c *chat) runTurn(ctx context.Context, prompt string, interrupts <-chan os.Signal) error {
+	turn, err := c.send(ctx, prompt)
 	if err != nil {
 		return err
 	}
-	waiting, leave := context.WithCancel(context.WithoutCancel(ctx))
-	defer leave()
-	wanted, cancel := context.WithCancel(ctx)
-	defer cancel()
+	waiting, stopWaiting := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWaiting()
+	interrupt, cancelTurn := context.WithCancel(ctx)
+	defer cancelTurn()
 	go func() {
-		for _, act := range []func(){cancel, leave} {
+		for _, react := range []func(){cancelTurn, stopWaiting} {
 			select {
 			case <-interrupts:
-				act()
+				react()
 			case <-waiting.Done():
+				return
 			}
 		}
 	}()
-	return c.attend(waiting, wanted, turn, formatText)
+	return c.runInForeground(waiting, interrupt, turn, formatText)
+}
+
+func (c *chat) send(ctx context.Context, prompt string) (*v1alpha1.Turn, error) {
+	if err := piloopclient.CheckPrompt(prompt); err != nil {
+		return nil, err
+	}
+	// This starts the local server again if it has exited while the user was away.
+	if err := c.lock(local.ToWork); err != nil {
+		return nil, err
+	}
+	defer c.unlock()
+	if _, err := c.SessionWithUID(ctx, client.ObjectKeyFromObject(c.session), c.session.UID); err != nil {
+		return nil, err
+	}
+	return c.Send(ctx, c.session, c.opts.message(prompt))
 }

@@ -9,36 +9,47 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/piloop/piloop/api/v1alpha1"
 	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/ui/transcript"
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// transcript prints each subagent's own, indented, where it began. Children that run side by side are
-// shown one after the other.
-func (v *viewer) transcript(ctx context.Context, out io.Writer) printer {
-	show := transcript.NewWriter(out, v.colour).Write
+// transcriptPrinter prints a transcript. Each subagent's transcript is printed where the subagent started, indented.
+// Children that run side by side are shown one after the other.
+func (v *viewer) transcriptPrinter(ctx context.Context, out io.Writer) printer {
+	writer := transcript.NewWriter(out, v.colour)
 	return func(record events.Record) error {
-		if err := show(record); err != nil || record.Type != events.SubagentStarted {
+		if err := writer.Write(record); err != nil {
 			return err
+		}
+		if record.Type != events.SubagentStarted {
+			return nil
 		}
 		event, err := record.Event()
 		if err != nil {
 			return err
 		}
-		nested, child := &indenter{out: out}, &v1alpha1.Turn{}
-		if err = v.Get(ctx, v.key(event.Subagent.Session), child); err == nil {
-			err = v.show(ctx, child, v.transcript(ctx, nested))
-		}
-		switch {
-		case apierrors.IsNotFound(err) || errors.Is(err, piloopclient.ErrTurnDeleted):
-			_, err = fmt.Fprintln(nested, "(it has been deleted)")
-		case err == nil && child.Status.FirstSeq == 0:
-			_, err = fmt.Fprintf(nested, "(not started: %s)\n", transcript.Safe(piloopclient.Describe(child)))
+		indented := &indenter{out: out}
+		err = v.printChild(ctx, event.Subagent.Session, indented)
+		if apierrors.IsNotFound(err) || errors.Is(err, piloopclient.ErrTurnDeleted) {
+			_, err = fmt.Fprintln(indented, "(it has been deleted)")
 		}
 		return err
 	}
+}
+
+func (v *viewer) printChild(ctx context.Context, name string, out io.Writer) error {
+	child, err := v.getTurn(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := v.show(ctx, child, v.transcriptPrinter(ctx, out)); err != nil {
+		return err
+	}
+	if !hasStarted(child) {
+		_, err = fmt.Fprintf(out, "(not started: %s)\n", transcript.Safe(piloopclient.Describe(child)))
+	}
+	return err
 }
 
 // indenter puts a margin before each line that is not empty.
@@ -53,7 +64,8 @@ func (i *indenter) Write(p []byte) (int, error) {
 		if !i.midLine && line[0] != '\n' {
 			text = append(text, "    "...)
 		}
-		text, i.midLine = append(text, line...), line[len(line)-1] != '\n'
+		text = append(text, line...)
+		i.midLine = line[len(line)-1] != '\n'
 	}
 	_, err := i.out.Write(text)
 	return len(p), err

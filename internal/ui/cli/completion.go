@@ -13,20 +13,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
 // completionTimeout keeps a server that does not answer from freezing the shell.
 const completionTimeout = 3 * time.Second
 
-// lister returns names to complete. A failure is no names, since there is nowhere to tell of it.
+// lister returns names to complete. After a failure it returns none, because a shell has nowhere to show an error.
 type lister func(context.Context, *connection) []string
 
 func addCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	root.InitDefaultHelpCmd()
 	examples := map[string]string{
-		"help": "piloop help run", "completion": "source <(piloop completion bash)", "completion bash": "source <(piloop completion bash)",
-		"completion zsh": "source <(piloop completion zsh)", "completion fish": "piloop completion fish | source",
+		"help":                  "piloop help run",
+		"completion":            "source <(piloop completion bash)",
+		"completion bash":       "source <(piloop completion bash)",
+		"completion zsh":        "source <(piloop completion zsh)",
+		"completion fish":       "piloop completion fish | source",
 		"completion powershell": "piloop completion powershell | Out-String | Invoke-Expression",
 	}
 	for path, example := range examples {
@@ -42,14 +46,16 @@ func completeFlag(command *cobra.Command, name string, complete cobra.Completion
 	_ = command.RegisterFlagCompletionFunc(name, complete) // The flag has just been added.
 }
 
-// names starts no server: a key press must not.
+// names lists names with a prefix. It never starts the local server, which a key press must not do.
 func (t *target) names(command *cobra.Command, prefix string, list lister) []string {
-	dir, err := t.localDir()
-	c, reachable := &connection{}, t
-	if dir != "" {
-		reachable = &target{kubeconfig: dir.Kubeconfig(), namespace: t.namespace}
+	if list == nil {
+		return nil
 	}
-	if list == nil || err != nil || c.open(reachable) != nil {
+	c, err := t.newConnection(command)
+	if err != nil {
+		return nil
+	}
+	if err := c.loadKubeconfig(); err != nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
@@ -72,7 +78,8 @@ func (t *target) completeNames(list lister) cobra.CompletionFunc {
 }
 
 func (t *target) completeReference(sessions, turns lister) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		var names []string
 		for kind, list := range map[string]lister{"session/": sessions, "turn/": turns} {
 			if len(args) == 0 && (strings.HasPrefix(kind, typed) || strings.HasPrefix(typed, kind)) {
 				names = append(names, t.names(command, kind, list)...)
@@ -87,12 +94,14 @@ func (t *target) completeSource(command *cobra.Command, args []string, typed str
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	return matching(typed, t.names(command, "session/", anySession)), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	names := t.names(command, "session/", anySession)
+	return matching(typed, names), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
-// completeDecision leaves the call's id to the user, who finds it only beside the call.
+// completeDecision does not complete the call's id, so that the user has to look at the call to get it.
 func (t *target) completeDecision(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return t.completeReference(nil, turnsThat(func(turn *v1alpha1.Turn) bool { return turn.Status.Approval != nil }, v1alpha1.TurnRunning))(command, args, typed)
+	complete := t.completeReference(nil, turnsAwaitingDecision)
+	return complete(command, args, typed)
 }
 
 func (t *target) completeContexts(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -109,10 +118,13 @@ var (
 	agents          = objectsOf(v1alpha1.GroupVersion.String(), "Agent")
 	namespaces      = objectsOf("v1", "Namespace")
 	unfinishedTurns = turnsThat(func(*v1alpha1.Turn) bool { return true }, v1alpha1.TurnPending, v1alpha1.TurnRunning)
+
+	turnsAwaitingDecision = turnsThat(func(turn *v1alpha1.Turn) bool { return turn.Status.Approval != nil }, v1alpha1.TurnRunning)
 )
 
 func objectsOf(apiVersion, kind string) lister {
-	return func(ctx context.Context, c *connection) (names []string) {
+	return func(ctx context.Context, c *connection) []string {
+		var names []string
 		list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind + "List"}}
 		_ = c.List(ctx, list, client.InNamespace(c.namespace))
 		for i := range list.Items {
@@ -123,7 +135,8 @@ func objectsOf(apiVersion, kind string) lister {
 }
 
 func turnsThat(keep func(*v1alpha1.Turn) bool, phases ...v1alpha1.TurnPhase) lister {
-	return func(ctx context.Context, c *connection) (names []string) {
+	return func(ctx context.Context, c *connection) []string {
+		var names []string
 		for _, phase := range phases {
 			var list v1alpha1.TurnList
 			_ = c.List(ctx, &list, client.InNamespace(c.namespace), client.MatchingFields{"status.phase": string(phase)})
@@ -137,9 +150,10 @@ func turnsThat(keep func(*v1alpha1.Turn) bool, phases ...v1alpha1.TurnPhase) lis
 	}
 }
 
-func modelNames(ctx context.Context, c *connection) (names []string) {
+func modelNames(ctx context.Context, c *connection) []string {
+	var names []string
 	var settings v1alpha1.Settings
-	_ = c.Get(ctx, client.ObjectKey{Name: v1alpha1.SettingsName}, &settings)
+	_ = c.Get(ctx, piloopclient.SettingsKey, &settings)
 	for _, model := range settings.Spec.Models {
 		names = append(names, model.Name)
 	}

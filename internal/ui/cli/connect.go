@@ -1,198 +1,150 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"path/filepath"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/piloop/piloop/api/v1alpha1"
 	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/local"
 	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/internal/ui/transcript"
 )
 
-// target is the server that a client command was pointed at.
-type target struct {
-	kubeconfig, context, namespace, dataDir string
-}
-
-func (t *target) addFlags(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&t.kubeconfig, "kubeconfig", "", "use the server in this kubeconfig instead of the local one")
-	flags.StringVar(&t.context, "context", "", "use this context of the kubeconfig instead of the local server")
-	flags.StringVarP(&t.namespace, "namespace", "n", "", "the namespace to work in")
-	addDataDirFlag(flags, &t.dataDir)
-	completeFlag(command, "namespace", t.completeNames(namespaces))
-	completeFlag(command, "context", t.completeContexts)
-}
-
-// serverFlags are for a command that the user is told to type, which must reach the same server.
-func (t *target) serverFlags() string {
-	return typed("--kubeconfig", absolute(t.kubeconfig)) + typed("--context", t.context) + typed("--data-dir", absolute(t.dataDir))
-}
-
-// flags add the namespace to those.
-func (t *target) flags() string { return t.serverFlags() + typed("-n", t.namespace) }
-
-func typed(flag, value string) string {
-	if value == "" {
-		return ""
-	}
-	return " " + flag + " " + shellescape.Quote(value)
-}
-
-// absolute holds in any directory.
-func absolute(path string) string {
-	if whole, err := filepath.Abs(path); err == nil && path != "" {
-		return whole
-	}
-	return path
-}
-
-// localDir returns the data directory to use, or none if the user has named a cluster.
-// ~/.kube/config alone names none: a prompt must not reach production by accident. To a plugin of
-// kubectl it does.
-func (t *target) localDir() (datadir.Dir, error) {
-	if t.dataDir != "" && t.kubeconfig+t.context != "" {
-		return "", errors.New("--data-dir names the local server, and --kubeconfig and --context another; pass one or the other")
-	}
-	dir, err := datadir.Resolve(t.dataDir)
-	named := t.kubeconfig
-	if named == "" && t.dataDir == "" {
-		named = os.Getenv(clientcmd.RecommendedConfigPathEnvVar)
-		if named == "" && invokedAs() != program {
-			named = clientcmd.RecommendedHomeFile
-		}
-	}
-	switch own, isLocal := datadir.Of(named); {
-	case t.context != "":
-		return "", nil
-	case isLocal:
-		return own, nil
-	case named != "" && filepath.Clean(named) != dir.Kubeconfig():
-		return "", nil
-	}
-	return dir, err
-}
-
-// connection is a client's way to one server.
+// connection is one command's client for its server.
 type connection struct {
 	*piloopclient.Client
+	command   *cobra.Command
+	target    *target
 	config    *rest.Config
 	namespace string
-	server    string
-	target    *target
+	// server names the server in messages.
+	server string
 
 	// The rest is set for the local server only.
 	dir  datadir.Dir
 	info local.Info
-	// release lets the next client start or replace the local server. It may be called again.
-	release func()
+	// heldLock is the client lock, while this command holds it.
+	heldLock io.Closer
 }
 
-// connect starts the local server if that is the target and is not running.
-func (t *target) connect(command *cobra.Command, purpose local.Purpose) (*connection, error) {
+// newConnection returns a connection that has no client yet, and has not touched the server.
+func (t *target) newConnection(command *cobra.Command) (*connection, error) {
 	dir, err := t.localDir()
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{target: t, dir: dir, release: func() {}}
-	if dir == "" {
-		return c, c.open(t)
-	}
-	if err := dir.Create(); err != nil {
-		return nil, err
-	}
-	lock, err := dir.AwaitClientTurn(command.Context())
+	return &connection{command: command, target: t, dir: dir}, nil
+}
+
+// connectToWork connects for a command that sends a Turn. It starts the local server if need be,
+// and returns with the client lock held. The caller must unlock.
+func (t *target) connectToWork(command *cobra.Command) (*connection, error) {
+	c, err := t.newConnection(command)
 	if err != nil {
 		return nil, err
 	}
-	c.release = func() { _ = lock.Close() } // The process's end releases it too.
-	return c, c.openLocal(command, purpose)
+	if !c.isLocal() {
+		return c, c.loadKubeconfig()
+	}
+	return c, c.lock(local.ToWork)
 }
 
-// open connects for a command that only looks at, or stops, what its arguments name.
-func (t *target) open(command *cobra.Command, args []string) (reference, *connection, error) {
+// connectToLook connects for a command that only reads or stops work. It takes the client lock only to start the local server.
+func (t *target) connectToLook(command *cobra.Command) (*connection, error) {
+	c, err := t.newConnection(command)
+	if err != nil {
+		return nil, err
+	}
+	if !c.isLocal() || local.Running(command.Context(), c.dir) {
+		return c, c.loadKubeconfig()
+	}
+	defer c.unlock()
+	return c, c.lock(local.ToLook)
+}
+
+// connectToSubject is connectToLook for a command whose arguments name a Session or a Turn.
+func (t *target) connectToSubject(command *cobra.Command, args []string) (*connection, reference, error) {
 	subject, err := parseReference(args)
 	if err != nil {
-		return subject, nil, err
+		return nil, subject, err
 	}
-	c, err := t.connect(command, local.ToLook)
-	if err == nil {
-		c.release()
-	}
-	return subject, c, err
+	c, err := t.connectToLook(command)
+	return c, subject, err
 }
 
-func (t *target) openSession(command *cobra.Command, args []string) (*connection, client.ObjectKey, error) {
-	subject, c, err := t.open(command, args)
-	if err == nil && subject.isTurn {
-		err = errors.New("name a Session, as session/NAME")
-	}
+// connectToSession is connectToLook for a command whose arguments name a Session.
+func (t *target) connectToSession(command *cobra.Command, args []string) (*connection, client.ObjectKey, error) {
+	c, subject, err := t.connectToSubject(command, args)
 	if err != nil {
 		return nil, client.ObjectKey{}, err
+	}
+	if subject.isTurn {
+		return nil, client.ObjectKey{}, errors.New("name a Session, as session/NAME")
 	}
 	return c, c.key(subject.name), nil
 }
 
-func (c *connection) openLocal(command *cobra.Command, purpose local.Purpose) (err error) {
-	var started bool
-	if c.info, started, err = local.Ensure(command.Context(), c.dir, purpose); err != nil {
-		return err
-	}
-	if started {
-		note(command, "Started a server in the background. It exits when long idle, or on `piloop down`.")
-	}
-	return c.open(&target{kubeconfig: c.dir.Kubeconfig(), namespace: c.target.namespace})
-}
+func (c *connection) isLocal() bool { return c.dir != "" }
 
-func (t *target) loadingRules() *clientcmd.ClientConfigLoadingRules {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = t.kubeconfig, nil
-	return rules
-}
-
-func (c *connection) open(t *target) error {
-	rules := t.loadingRules()
+// loadKubeconfig makes the client. It sends no request.
+func (c *connection) loadKubeconfig() error {
+	rules := c.target.loadingRules()
+	if c.isLocal() {
+		rules.ExplicitPath = c.dir.Kubeconfig()
+	}
 	loaded, err := rules.Load()
 	if err != nil {
 		return fmt.Errorf("load the kubeconfig: %w", err)
 	}
-	overrides := &clientcmd.ConfigOverrides{CurrentContext: t.context}
-	overrides.Context.Namespace = t.namespace
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: c.target.context}
+	overrides.Context.Namespace = c.target.namespace
 	kubeconfig := clientcmd.NewDefaultClientConfig(*loaded, overrides)
-	config, err := kubeconfig.ClientConfig()
+	c.config, err = kubeconfig.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return fmt.Errorf("%s names no server; correct it, or unset KUBECONFIG to use the local one", strings.Join(rules.GetLoadingPrecedence(), ", "))
+		files := strings.Join(rules.GetLoadingPrecedence(), ", ")
+		return fmt.Errorf("%s names no server; correct it, or unset KUBECONFIG to use the local one", files)
 	}
 	if err != nil {
 		return fmt.Errorf("load the kubeconfig: %w", err)
 	}
+	c.config.WarningHandler = warningPrinter{}
 
-	config.WarningHandler, c.config = warnings{}, config
-	if c.server = config.Host; c.dir != "" {
+	c.server = c.config.Host
+	if c.isLocal() {
 		c.server = "the local server in " + string(c.dir)
 	}
-	var errs [2]error
-	c.namespace, _, errs[0] = kubeconfig.Namespace()
-	c.Client, errs[1] = piloopclient.New(config)
-	return errors.Join(errs[:]...)
+	c.namespace, _, err = kubeconfig.Namespace()
+	if err != nil {
+		return err
+	}
+	c.Client, err = piloopclient.New(c.config)
+	return err
 }
 
-type warnings struct{}
+type warningPrinter struct{}
 
-func (warnings) HandleWarningHeader(_ int, _, text string) {
+func (warningPrinter) HandleWarningHeader(_ int, _, text string) {
 	fmt.Fprintln(os.Stderr, "Warning:", transcript.Safe(text))
 }
 
 func (c *connection) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: c.namespace, Name: name}
+}
+
+func (c *connection) getTurn(ctx context.Context, name string) (*v1alpha1.Turn, error) {
+	turn := &v1alpha1.Turn{}
+	if err := c.Get(ctx, c.key(name), turn); err != nil {
+		return nil, err
+	}
+	return turn, nil
 }

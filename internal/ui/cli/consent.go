@@ -1,35 +1,46 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
 
-	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
 const unconfinedWarning = "This machine cannot confine the agent, which takes Linux 6.2 or later with Landlock. " +
 	"Unconfined, it can read and change all that you can, your keys included."
 
-// consent records in Settings that agents may run unconfined, if the user says so. It asks only
-// where the local server could not run a Turn otherwise.
-func (c *connection) consent(command *cobra.Command, given bool) error {
-	if !given && (c.dir == "" || c.info.ConfinesFiles) {
+// ensureConsent records in Settings that agents may run unconfined, if the user allows that by flag or when asked.
+// It asks only if the local server could not run a Turn otherwise.
+func (c *connection) ensureConsent(ctx context.Context, allowedByFlag bool) error {
+	needed := c.isLocal() && !c.info.ConfinesFiles
+	if !needed && !allowedByFlag {
 		return nil
 	}
-	ctx, settings := command.Context(), &v1alpha1.Settings{}
-	if err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.SettingsName}, settings); err != nil || settings.Spec.Sandbox.AllowUnconfined {
+	var settings v1alpha1.Settings
+	if err := c.Get(ctx, piloopclient.SettingsKey, &settings); err != nil {
 		return err
 	}
-	if !given && isTerminal(os.Stdin) {
-		answer, _ := ask(ctx, command, unconfinedWarning+"\nAllow that from now on? [y/N] ") // No answer is a no.
-		given = isYes(answer)
+	if settings.Spec.Sandbox.AllowUnconfined {
+		return nil
 	}
-	if !given {
-		return fmt.Errorf("%s To allow that, pass --allow-unconfined once", unconfinedWarning)
+	if !allowedByFlag {
+		if err := c.withoutLock(func() error { return c.askForConsent(ctx) }); err != nil {
+			return err
+		}
 	}
-	return c.Patch(ctx, settings, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"sandbox":{"allowUnconfined":true}}}`)))
+	return piloopclient.AllowUnconfined(ctx, c)
+}
+
+// askForConsent fails unless a user at the terminal answers yes.
+func (c *connection) askForConsent(ctx context.Context) error {
+	if isTerminal(os.Stdin) {
+		answer, _ := ask(ctx, c.command, unconfinedWarning+"\nAllow that from now on? [y/N] ") // No answer means no.
+		if isYes(answer) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s To allow that, pass --allow-unconfined once", unconfinedWarning)
 }

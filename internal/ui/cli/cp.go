@@ -27,20 +27,17 @@ below its name. As with cp, a DESTINATION that is a directory gets the copy with
 				return errors.New("name a source and a destination, as in: piloop cp session/demo:app/report.md report.md")
 			}
 			session, source, _ := strings.Cut(args[0], ":")
-			c, key, err := target.openSession(command, []string{session})
+			c, key, err := target.connectToSession(command, []string{session})
 			if err != nil {
 				return err
 			}
-			dir, top := filepath.Dir(filepath.Clean(args[1])), filepath.Base(args[1])
-			if info, err := os.Stat(args[1]); err == nil && info.IsDir() {
-				dir, top = args[1], path.Base(path.Clean(source))
-			}
-			files, err := c.Request("GET", key, "files").Param("path", source).Stream(command.Context())
+			files, err := c.Files(command.Context(), key, source)
 			if err != nil {
 				return err
 			}
 			defer files.Close()
-			skipped, err := archive.Extract(files, dir, top)
+			dir, name := copyDestination(source, args[1])
+			skipped, err := archive.Extract(files, dir, name)
 			for _, link := range skipped {
 				note(command, "Left out %s: it is a link that may lead out of the copy.", link)
 			}
@@ -49,4 +46,13 @@ below its name. As with cp, a DESTINATION that is a directory gets the copy with
 	}
 	target.addFlags(command)
 	return command
+}
+
+// copyDestination returns the directory that gets the copy, and the copy's name there.
+func copyDestination(source, destination string) (dir, name string) {
+	info, err := os.Stat(destination)
+	if err == nil && info.IsDir() {
+		return destination, path.Base(path.Clean(source))
+	}
+	return filepath.Dir(filepath.Clean(destination)), filepath.Base(destination)
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/piloop/piloop/internal/client/local"
 	"github.com/piloop/piloop/internal/ui/dashboard"
 )
 
@@ -22,14 +21,17 @@ It shows all namespaces if you may see them and have named none. Whoever has its
   piloop dashboard --context production -n agents --no-open`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			c, err := target.connect(command, local.ToLook)
+			c, err := target.connectToLook(command)
 			if err != nil {
 				return err
 			}
-			c.release()
 			board, err := dashboard.Start(command.Context(), dashboard.Options{
-				Config: c.config, Server: c.server, ServerFlags: c.target.serverFlags(),
-				Namespace: c.namespace, AllNamespaces: target.namespace == "", Port: port,
+				Config:        c.config,
+				Server:        c.server,
+				ServerFlags:   target.serverFlags(),
+				Namespace:     c.namespace,
+				AllNamespaces: target.namespace == "",
+				Port:          port,
 			})
 			if err != nil {
 				return err

@@ -36,22 +36,26 @@ func newDeny() *cobra.Command {
 func newDecision(decision *v1alpha1.Decision, command *cobra.Command) *cobra.Command {
 	var target target
 	target.addFlags(command)
-	command.Long = command.Short + ".\nCALL is its id, so that a decision never falls on a call that you have not seen. Without it, this shows the call."
+	command.Long = command.Short + ".\n" +
+		"CALL is its id, so that a decision never applies to a call that you have not seen. Without it, this shows the call."
 	command.ValidArgsFunction = target.completeDecision
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if last := len(args) - 1; last > 0 && strings.HasPrefix(args[last], "sevt_") {
-			args, decision.ToolUseID = args[:last], args[last]
+		last := len(args) - 1
+		if last > 0 && strings.HasPrefix(args[last], "sevt_") {
+			decision.ToolUseID = args[last]
+			args = args[:last]
 		}
-		subject, c, err := target.open(command, args)
-		if err == nil && !subject.isTurn {
-			err = errors.New("name a Turn, as turn/NAME")
+		c, subject, err := target.connectToSubject(command, args)
+		if err != nil {
+			return err
 		}
-		if err == nil {
-			err = c.Decide(command.Context(), c.key(subject.name), *decision)
+		if !subject.isTurn {
+			return errors.New("name a Turn, as turn/NAME")
 		}
-		if err == nil {
-			_, err = fmt.Fprintf(command.OutOrStdout(), "turn/%s %s: %s\n", subject.name, decision.ToolUseID, decision.Result)
+		if err := c.Decide(command.Context(), c.key(subject.name), *decision); err != nil {
+			return err
 		}
+		_, err = fmt.Fprintf(command.OutOrStdout(), "turn/%s %s: %s\n", subject.name, decision.ToolUseID, decision.Result)
 		return err
 	}
 	return command
@@ -60,19 +64,25 @@ func newDecision(decision *v1alpha1.Decision, command *cobra.Command) *cobra.Com
 // askUser has the user at the terminal decide on the call that a Turn waits with.
 func (v *viewer) askUser(ctx context.Context, turn *v1alpha1.Turn) {
 	call := turn.Status.Approval
-	answer, err := ask(ctx, v.command, transcript.Safe(fmt.Sprintf("\nRun %s %s?\nType y to allow it, or n or a reason to deny it: ", call.Tool, call.Input)))
+	question := fmt.Sprintf("\nRun %s %s?\nType y to allow it, or n or a reason to deny it: ", call.Tool, call.Input)
+	answer, err := ask(ctx, v.command, transcript.Safe(question))
 	if errors.Is(err, io.EOF) {
 		answer = "n"
 	} else if err != nil {
-		return // It has been decided elsewhere, or can be.
+		return // The call has been decided elsewhere, or still can be.
 	}
-	decision := v1alpha1.Decision{ToolUseID: call.ToolUseID, Result: v1alpha1.Deny}
-	if isYes(answer) {
-		decision.Result = v1alpha1.Allow
-	} else if !strings.EqualFold(answer, "n") {
-		decision.Message = answer
-	}
-	if err := v.Decide(context.WithoutCancel(ctx), client.ObjectKeyFromObject(turn), decision); err != nil {
+	if err := v.Decide(context.WithoutCancel(ctx), client.ObjectKeyFromObject(turn), decisionFrom(call.ToolUseID, answer)); err != nil {
 		note(v.command, "The decision was not taken: %v", err)
 	}
+}
+
+// decisionFrom reads any answer but yes or "n" as the reason to deny the call.
+func decisionFrom(toolUseID, answer string) v1alpha1.Decision {
+	switch {
+	case isYes(answer):
+		return v1alpha1.Decision{ToolUseID: toolUseID, Result: v1alpha1.Allow}
+	case strings.EqualFold(answer, "n"):
+		return v1alpha1.Decision{ToolUseID: toolUseID, Result: v1alpha1.Deny}
+	}
+	return v1alpha1.Decision{ToolUseID: toolUseID, Result: v1alpha1.Deny, Message: answer}
 }

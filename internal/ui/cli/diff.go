@@ -2,12 +2,12 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/piloop/piloop/api/v1alpha1"
 	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/ui/transcript"
 )
@@ -24,27 +24,11 @@ takes at the top of your checkout. Files that git ignores are left out.`,
   piloop diff turn/fix-test --repository app`,
 		ValidArgsFunction: target.completeReference(anySession, anyTurn),
 		RunE: func(command *cobra.Command, args []string) error {
-			subject, c, err := target.open(command, args)
+			c, subject, err := target.connectToSubject(command, args)
 			if err != nil {
 				return err
 			}
-			session, turnName := c.key(subject.name), ""
-			if subject.isTurn {
-				var turn v1alpha1.Turn
-				if err := c.Get(command.Context(), session, &turn); err != nil {
-					return err
-				}
-				if session, turnName = turn.SessionKey(), turn.Name; turn.Status.FirstSeq == 0 {
-					note(command, "turn/%s has not started, so it has changed nothing. %s", turn.Name, piloopclient.Describe(&turn))
-					return nil
-				}
-			}
-			patch, err := c.Request("GET", session, "diff").Param("turn", turnName).Param("repository", repository).Stream(command.Context())
-			if err != nil {
-				return err
-			}
-			defer patch.Close()
-			return printPatch(command.OutOrStdout(), patch)
+			return c.printDiff(command.Context(), subject, repository)
 		},
 	}
 	target.addFlags(command)
@@ -52,7 +36,30 @@ takes at the top of your checkout. Files that git ignores are left out.`,
 	return command
 }
 
-// printPatch is exact, unless a terminal would obey what the agent has put in its files.
+func (c *connection) printDiff(ctx context.Context, subject reference, repository string) error {
+	session := c.key(subject.name)
+	turnName := ""
+	if subject.isTurn {
+		turn, err := c.getTurn(ctx, subject.name)
+		if err != nil {
+			return err
+		}
+		if !hasStarted(turn) {
+			note(c.command, "turn/%s has not started, so it has changed nothing. %s", turn.Name, piloopclient.Describe(turn))
+			return nil
+		}
+		session = turn.SessionKey()
+		turnName = turn.Name
+	}
+	patch, err := c.Diff(ctx, session, turnName, repository)
+	if err != nil {
+		return err
+	}
+	defer patch.Close()
+	return printPatch(c.command.OutOrStdout(), patch)
+}
+
+// printPatch copies the patch exactly, except to a terminal, which would obey escape sequences that the agent has put in its files.
 func printPatch(out io.Writer, patch io.Reader) error {
 	if !isTerminal(os.Stdout) {
 		_, err := io.Copy(out, patch)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -19,15 +18,19 @@ func newDown() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			dir, err := (&target{dataDir: dataDir}).localDir()
-			if dir == "" {
-				return cmp.Or(err, errors.New("KUBECONFIG names a server that is not a local one; to stop a local one, pass --data-dir or unset it"))
-			}
-			switch found, err := local.Stop(command.Context(), dir); {
-			case err != nil:
+			if err != nil {
 				return err
-			case found:
+			}
+			if dir == "" {
+				return errors.New("KUBECONFIG names a server that is not a local one; to stop a local one, pass --data-dir or unset it")
+			}
+			found, err := local.Stop(command.Context(), dir)
+			if err != nil {
+				return err
+			}
+			if found {
 				note(command, "Stopped the server of %s.", dir)
-			default:
+			} else {
 				note(command, "No server is running in %s.", dir)
 			}
 			return nil

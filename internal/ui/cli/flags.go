@@ -14,7 +14,8 @@ import (
 )
 
 func addDataDirFlag(flags *pflag.FlagSet, path *string) {
-	flags.StringVar(path, "data-dir", "", "where the local server keeps everything (default $XDG_STATE_HOME/piloop, or ~/.local/state/piloop)")
+	flags.StringVar(path, "data-dir", "",
+		"where the local server keeps everything (default $XDG_STATE_HOME/piloop, or ~/.local/state/piloop)")
 }
 
 func addRepositoryFlag(flags *pflag.FlagSet, name *string) {
@@ -55,7 +56,9 @@ func addEngineFlag(command *cobra.Command, name *string) {
 func addModelFlags(flags *pflag.FlagSet, model *models.Flags, purpose string) {
 	flags.StringVar(&model.Model, "model", "", purpose+": a name in Settings, or an id or provider/id, which is added there")
 	flags.StringVar(&model.BaseURL, "base-url", "", "the model's endpoint, such as http://localhost:11434/v1 for Ollama")
-	flags.StringVar(&model.API, "api", "", "the endpoint's protocol: "+strings.Join(engine.APIs, ", ")+" (default for a new endpoint the first)")
-	flags.Int64Var(&model.ContextWindow, "context-window", 0, "how many tokens the model can read (default from the catalogue or the endpoint)")
+	flags.StringVar(&model.API, "api", "",
+		"the endpoint's protocol: "+strings.Join(engine.APIs, ", ")+" (default for a new endpoint the first)")
+	flags.Int64Var(&model.ContextWindow, "context-window", 0,
+		"how many tokens the model can read (default from the catalogue or the endpoint)")
 	flags.StringVar(&model.KeyVariable, "api-key-env", "", "the name of the environment variable that holds the endpoint's key")
 }

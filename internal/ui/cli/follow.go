@@ -1,13 +1,10 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/spf13/cobra"
+	"k8s.io/utils/clock"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -15,107 +12,112 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// briefWait is not worth telling: every new Session waits a moment for its node.
-const briefWait = 500 * time.Millisecond
-
 // viewer shows Turns to the user of one command.
 type viewer struct {
 	*connection
-	command *cobra.Command
-	// live says that it waits for what is yet to happen.
+	// live says to wait for events that are yet to happen.
 	live   bool
 	colour bool
-	// typed says that the prompt is on the screen already.
-	typed bool
-	// onApproval, if set, is run for a call that waits for a decision, until that no longer does.
+	// promptShown says that the prompt is on the screen already.
+	promptShown bool
+	// onApproval, if set, runs when a call waits for a decision. Its context ends when the call no longer waits.
 	onApproval func(context.Context, *v1alpha1.Turn)
 }
 
-// needsSomeone reports whether the Turn waits for something that will hardly come by itself.
-func needsSomeone(turn *v1alpha1.Turn) bool {
+// needsUser reports whether the Turn waits for something that is unlikely to come unless the user acts.
+func needsUser(turn *v1alpha1.Turn) bool {
 	return reason.NeedsUser(turn.Status.Condition(v1alpha1.ConditionFinished).Reason)
 }
 
+func hasStarted(turn *v1alpha1.Turn) bool { return turn.Status.FirstSeq != 0 }
+
+// show prints the Turn's events. A live viewer goes on until the Turn has finished.
 func (v *viewer) show(ctx context.Context, turn *v1alpha1.Turn, show printer) error {
 	switch {
 	case v.live:
 		return v.follow(ctx, turn, show, nil)
-	case turn.Status.FirstSeq != 0:
-		return show.all(v.Read(ctx, piloopclient.EventsOf(turn)), nil)
+	case hasStarted(turn):
+		return show.all(v.Read(ctx, piloopclient.EventsOf(turn)))
 	}
 	return nil
 }
 
-// awaitStart tells what the Turn waits for, at most twice a second.
-func (v *viewer) awaitStart(ctx context.Context, turn *v1alpha1.Turn, giveUp func(*v1alpha1.Turn) bool) error {
-	var latest atomic.Pointer[string]
-	var teller sync.WaitGroup
-	waiting, stop := context.WithCancel(ctx)
-	defer teller.Wait()
-	defer stop()
-	teller.Go(func() {
-		for told, ticks := "", time.Tick(briefWait); ; {
-			select {
-			case <-waiting.Done():
-				return
-			case <-ticks:
-				if now := latest.Load(); now != nil && *now != told {
-					told = *now
-					note(v.command, "Waiting: %s", told)
-				}
-			}
-		}
-	})
-	return v.Await(ctx, turn, func() bool {
-		latest.Store(new(piloopclient.Describe(turn)))
-		return turn.Status.FirstSeq != 0 || turn.Finished() || giveUp != nil && giveUp(turn)
-	})
-}
-
-// follow prints a Turn's events as they come. It returns when the Turn has finished, or when giveUp,
-// if set, says so while it waits.
+// follow prints a Turn's events as they come, and returns when the Turn has finished.
+// It also returns if giveUp is set and returns true before the Turn has started.
 func (v *viewer) follow(ctx context.Context, turn *v1alpha1.Turn, show printer, giveUp func(*v1alpha1.Turn) bool) error {
-	err := v.awaitStart(ctx, turn, giveUp)
-	if err != nil || turn.Status.FirstSeq == 0 {
+	if err := v.awaitStart(ctx, turn, giveUp); err != nil {
 		return err
 	}
-	stream, stop := context.WithCancel(ctx)
-	defer stop()
-	query, finished := piloopclient.EventsOf(turn), make(chan error, 1)
-	go func() {
-		err := v.awaitEnd(stream, turn)
-		if err == nil && turn.Status.LastSeq == 0 {
-			stop() // The node could not store the Turn's last event, so that may never come.
-		}
-		finished <- err
-	}()
-	err = show.all(v.Follow(stream, query), func(r events.Record) bool { return r.Type == events.StatusIdle })
-	if err != nil && stream.Err() == nil {
-		stop()
-		return cmp.Or(err, <-finished)
+	if !hasStarted(turn) {
+		return nil
 	}
-	return cmp.Or(<-finished, context.Cause(ctx))
+
+	following, stop := context.WithCancel(ctx)
+	defer stop()
+	query := piloopclient.EventsOf(turn) // From here on, awaitEnd changes the Turn.
+	ended := make(chan error, 1)
+	go func() {
+		err := v.awaitEnd(following, turn)
+		if err == nil && turn.Status.LastSeq == 0 {
+			stop() // The node could not store the Turn's last event, so that event may never come.
+		}
+		ended <- err
+	}()
+	err := show.upTo(events.StatusIdle, v.Follow(following, query))
+	if err != nil && following.Err() == nil {
+		stop()
+		<-ended
+		return err
+	}
+	if err := <-ended; err != nil {
+		return err
+	}
+	return context.Cause(ctx)
 }
 
-// awaitEnd attends to what a running Turn can wait for: its user, its node or its provider.
-func (v *viewer) awaitEnd(ctx context.Context, turn *v1alpha1.Turn) error {
-	var asking sync.WaitGroup
-	told, withdraw := "", func() {}
-	defer asking.Wait()
-	defer func() { withdraw() }()
+// awaitStart waits until the Turn has started or finished, and tells the user of a wait that lasts.
+func (v *viewer) awaitStart(ctx context.Context, turn *v1alpha1.Turn, giveUp func(*v1alpha1.Turn) bool) error {
+	notice := &waitNotice{clock: clock.RealClock{}, print: v.noteWait}
+	defer notice.stop()
 	return v.Await(ctx, turn, func() bool {
-		if now := piloopclient.Describe(turn); now != told {
-			withdraw()
-			asking.Wait()
-			if told = now; turn.Status.Approval != nil && v.onApproval != nil {
-				var pending context.Context
-				pending, withdraw = context.WithCancel(ctx)
-				asked := turn.DeepCopy()
-				asking.Go(func() { v.onApproval(pending, asked) })
-			} else if why := turn.Status.Condition(v1alpha1.ConditionFinished).Reason; why == reason.NodeUnreachable || why == reason.RateLimited {
-				note(v.command, "Waiting: %s", now)
-			}
+		notice.update(turn)
+		return hasStarted(turn) || turn.Finished() || giveUp != nil && giveUp(turn)
+	})
+}
+
+// awaitEnd waits until a running Turn has finished. Meanwhile it handles what such a Turn can wait for:
+// a decision, its node or its provider.
+func (v *viewer) awaitEnd(ctx context.Context, turn *v1alpha1.Turn) error {
+	var state string
+	stopAsking := func() {}
+	err := v.Await(ctx, turn, func() bool {
+		if piloopclient.Describe(turn) == state {
+			return turn.Finished()
+		}
+		state = piloopclient.Describe(turn)
+		stopAsking()
+		code := turn.Status.Condition(v1alpha1.ConditionFinished).Reason
+		switch {
+		case turn.Status.Approval != nil && v.onApproval != nil:
+			stopAsking = v.startAsking(ctx, turn.DeepCopy())
+		case code == reason.NodeUnreachable || code == reason.RateLimited:
+			v.noteWait(state)
 		}
 		return turn.Finished()
 	})
+	stopAsking()
+	return err
 }
+
+// startAsking runs onApproval in the background. The returned function cancels it and waits for it, and may be called again.
+func (v *viewer) startAsking(ctx context.Context, turn *v1alpha1.Turn) func() {
+	ctx, cancel := context.WithCancel(ctx)
+	var asking sync.WaitGroup
+	asking.Go(func() { v.onApproval(ctx, turn) })
+	return func() {
+		cancel()
+		asking.Wait()
+	}
+}
+
+func (v *viewer) noteWait(text string) { note(v.command, "Waiting: %s", text) }

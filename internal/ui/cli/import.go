@@ -19,34 +19,38 @@ func newImport() *cobra.Command {
 carried over. If any file cannot be read, nothing is printed.`,
 		Example: `  piloop import .claude/agents/*.md > agents.yaml
   piloop import ~/.pi/agent/agents/scout.md | kubectl apply -f -`,
-		RunE: func(command *cobra.Command, paths []string) error {
-			if len(paths) == 0 {
-				return errors.New("name the files, as in: piloop import .claude/agents/*.md")
-			}
-			var documents []string
-			var failures []error
-			sources := map[string]string{}
-			for _, path := range paths {
-				agent, err := importFile(path)
-				if other, taken := sources[agent.Name]; err == nil && taken {
-					err = fmt.Errorf("its name, %s, is that of %s too; change one", agent.Name, other)
-				}
-				if err != nil {
-					failures = append(failures, fmt.Errorf("%s: %w", path, err))
-					continue
-				}
-				for _, text := range agent.Notes {
-					note(command, "%s: %s", path, text)
-				}
-				sources[agent.Name], documents = path, append(documents, agent.YAML())
-			}
-			if failures != nil {
-				return errors.Join(failures...)
-			}
-			_, err := fmt.Fprint(command.OutOrStdout(), strings.Join(documents, "---\n"))
-			return err
-		},
+		RunE: runImport,
 	}
+}
+
+func runImport(command *cobra.Command, paths []string) error {
+	if len(paths) == 0 {
+		return errors.New("name the files, as in: piloop import .claude/agents/*.md")
+	}
+	var documents []string
+	var failures []error
+	pathByName := map[string]string{}
+	for _, path := range paths {
+		agent, err := importFile(path)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", path, err))
+			continue
+		}
+		if other, taken := pathByName[agent.Name]; taken {
+			failures = append(failures, fmt.Errorf("%s: its name, %s, is that of %s too; change one", path, agent.Name, other))
+			continue
+		}
+		for _, text := range agent.Notes {
+			note(command, "%s: %s", path, text)
+		}
+		pathByName[agent.Name] = path
+		documents = append(documents, agent.YAML())
+	}
+	if failures != nil {
+		return errors.Join(failures...)
+	}
+	_, err := fmt.Fprint(command.OutOrStdout(), strings.Join(documents, "---\n"))
+	return err
 }
 
 func importFile(path string) (agentfile.Agent, error) {

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// settleTime also lets the transcript catch up with what a question is about.
-const settleTime = 200 * time.Millisecond
+// discardTime is how long input is discarded before a question. Meanwhile the transcript catches up with what is being asked.
+const discardTime = 200 * time.Millisecond
 
-// stdin is read by one goroutine, so that a wait for it can be given up and lose nothing.
+// stdin is read by one goroutine, so that a caller can stop waiting for input without losing any.
 var stdin input
 
 type input struct {
@@ -67,22 +67,26 @@ func (i *input) until(ctx context.Context) io.Reader {
 	})
 }
 
-// line reads no further than its end.
+// line reads one line, and leaves what follows for the next reader.
 func (i *input) line(ctx context.Context) (string, error) {
+	reader := i.until(ctx)
 	var line []byte
-	for reader, next := i.until(ctx), make([]byte, 1); ; line = append(line, next[0]) {
-		if _, err := reader.Read(next); err != nil || next[0] == '\n' {
+	next := make([]byte, 1)
+	for {
+		_, err := reader.Read(next)
+		if err != nil || next[0] == '\n' {
 			return strings.TrimSpace(strings.NewReplacer(pasteStart, "", pasteEnd, "").Replace(string(line))), err
 		}
+		line = append(line, next[0])
 	}
 }
 
-// ask takes nothing for an answer that was typed before the question.
+// ask prints a question and returns the answer. It ignores what was typed before the question.
 func ask(ctx context.Context, command *cobra.Command, question string) (string, error) {
-	moment, cancel := context.WithTimeout(ctx, settleTime)
+	discarding, cancel := context.WithTimeout(ctx, discardTime)
 	defer cancel()
-	for moment.Err() == nil {
-		_, _ = io.Copy(io.Discard, stdin.until(moment))
+	for discarding.Err() == nil {
+		_, _ = io.Copy(io.Discard, stdin.until(discarding))
 	}
 	if ctx.Err() != nil {
 		return "", context.Cause(ctx)

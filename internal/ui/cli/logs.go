@@ -2,12 +2,13 @@ package cli
 
 import (
 	"bufio"
+	"context"
 	"errors"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
-	"github.com/piloop/piloop/api/v1alpha1"
 	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
@@ -18,7 +19,7 @@ type logsOptions struct {
 }
 
 func newLogs() *cobra.Command {
-	opts := logsOptions{format: format{formatText, []string{formatText, formatJSONL}}}
+	opts := logsOptions{format: format{name: formatText, allowed: []string{formatText, formatJSONL}}}
 	command := &cobra.Command{
 		Use:   "logs (session/NAME | turn/NAME)",
 		Short: "Print the transcript of a Session or a Turn",
@@ -34,35 +35,42 @@ func newLogs() *cobra.Command {
 	return command
 }
 
-func (o *logsOptions) run(command *cobra.Command, args []string) (err error) {
-	out := command.OutOrStdout()
-	if !o.follow {
-		buffered := bufio.NewWriterSize(out, 64<<10)
-		defer func() { err = errors.Join(err, buffered.Flush()) }()
-		out = buffered
-	}
-	subject, c, err := o.target.open(command, args)
+func (o *logsOptions) run(command *cobra.Command, args []string) error {
+	c, subject, err := o.target.connectToSubject(command, args)
 	if err != nil {
 		return err
 	}
-	ctx := command.Context()
-	v, show := &viewer{connection: c, command: command, live: o.follow, colour: takesColour(os.Stdout)}, jsonlPrinter(out)
+	v := &viewer{connection: c, live: o.follow, colour: takesColour(os.Stdout)}
+	if o.follow {
+		return o.print(command.Context(), v, subject, command.OutOrStdout())
+	}
+	buffered := bufio.NewWriterSize(command.OutOrStdout(), 64<<10)
+	err = o.print(command.Context(), v, subject, buffered)
+	flushErr := buffered.Flush()
+	return errors.Join(err, flushErr)
+}
+
+func (o *logsOptions) print(ctx context.Context, v *viewer, subject reference, out io.Writer) error {
+	show := jsonlPrinter(out)
 	if o.format.name == formatText {
-		show = v.transcript(ctx, out)
+		show = v.transcriptPrinter(ctx, out)
 	}
 	if !subject.isTurn {
-		read := c.Read
+		query := piloopclient.Query{Session: v.key(subject.name)}
 		if o.follow {
-			read = c.Follow
+			return show.all(v.Follow(ctx, query))
 		}
-		return show.all(read(ctx, piloopclient.Query{Session: c.key(subject.name)}), nil)
+		return show.all(v.Read(ctx, query))
 	}
-	turn := &v1alpha1.Turn{}
-	if err = c.Get(ctx, c.key(subject.name), turn); err == nil {
-		err = v.show(ctx, turn, show)
+	turn, err := v.getTurn(ctx, subject.name)
+	if err != nil {
+		return err
 	}
-	if err == nil && turn.Status.FirstSeq == 0 {
-		note(command, "turn/%s has not started, so it has no events. %s", turn.Name, piloopclient.Describe(turn))
+	if err := v.show(ctx, turn, show); err != nil {
+		return err
 	}
-	return err
+	if !hasStarted(turn) {
+		note(v.command, "turn/%s has not started, so it has no events. %s", turn.Name, piloopclient.Describe(turn))
+	}
+	return nil
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -34,10 +33,14 @@ On SIGTERM it starts nothing new, and exits when its Turns have finished.`,
   piloop node --kubeconfig node.kubeconfig --node-name build-1 --host 10.0.0.7 --data-dir /var/lib/piloop`,
 		Args:        cobra.NoArgs,
 		Annotations: serves,
-		RunE: func(command *cobra.Command, _ []string) (err error) {
+		RunE: func(command *cobra.Command, _ []string) error {
+			dir, err := datadir.Resolve(dataDir)
+			if err != nil {
+				return err
+			}
+			opts.Dir = dir
 			opts.MinFreeBytes = minFree.Value()
-			opts.Dir, err = datadir.Resolve(dataDir)
-			if err := cmp.Or(err, validateMember(opts), validateNode(opts.NodeOptions)); err != nil {
+			if err := validateMember(opts); err != nil {
 				return err
 			}
 			openLog(command, &opts.Output)
@@ -51,7 +54,8 @@ On SIGTERM it starts nothing new, and exits when its Turns have finished.`,
 	flags.StringVar(&opts.Name, "node-name", "", "the name of the Kubernetes Node, and so of the NodeAgent")
 	flags.StringVar(&dataDir, "data-dir", "", "where the node keeps its Sessions' files and events")
 	flags.DurationVar(&opts.DrainTimeout, "drain-timeout", defaultDrainTimeout, "how long running Turns get to finish after SIGTERM")
-	flags.DurationVar(&opts.LeaseDuration, "lease-duration", heartbeat.DefaultDuration, "how long the node may be silent before its Sessions say so")
+	flags.DurationVar(&opts.LeaseDuration, "lease-duration", heartbeat.DefaultDuration,
+		"how long the node may be silent before its Sessions say so")
 	flags.Var(&minFree, "min-free-disk", "the free disk space below which the node gets no new Session")
 	for _, name := range []string{"node-name", "host", "data-dir"} {
 		_ = command.MarkFlagRequired(name) // The flags exist.
@@ -61,7 +65,8 @@ On SIGTERM it starts nothing new, and exits when its Turns have finished.`,
 
 func validateMember(opts server.MemberOptions) error {
 	faults := append(validation.IsDNS1123Subdomain(opts.Name), validation.IsDNS1123Subdomain(heartbeat.Key(opts.Name).Name)...)
-	switch host, err := netip.ParseAddr(opts.Host); {
+	host, err := netip.ParseAddr(opts.Host)
+	switch {
 	case len(faults) > 0:
 		return fmt.Errorf("--node-name %q will not do: %s", opts.Name, faults[0])
 	case err != nil || host.IsUnspecified():
@@ -71,5 +76,5 @@ func validateMember(opts server.MemberOptions) error {
 	case opts.DrainTimeout < 0 || opts.MinFreeBytes < 0:
 		return errors.New("--drain-timeout and --min-free-disk must not be negative")
 	}
-	return nil
+	return validateNode(opts.NodeOptions)
 }

@@ -30,9 +30,10 @@ func (f *format) String() string { return f.name }
 func (*format) Type() string     { return "format" }
 
 func (f *format) Set(name string) error {
-	if f.name = name; !slices.Contains(f.allowed, name) {
+	if !slices.Contains(f.allowed, name) {
 		return fmt.Errorf("it must be %s", strings.Join(f.allowed, " or "))
 	}
+	f.name = name
 	return nil
 }
 
@@ -52,21 +53,22 @@ func jsonlPrinter(out io.Writer) printer {
 	}
 }
 
-// keepingAnswer also notes the last message that no tool call has followed, which a status may have cut.
-func (show printer) keepingAnswer(answer *string) printer {
+// collecting also passes each stored event to the answer. A Turn's status has the answer too, but may have cut it.
+func (show printer) collecting(answer *events.Answer) printer {
 	return func(record events.Record) error {
-		if record.Type == events.AgentMessage || record.Type == events.ToolUse {
+		if record.Seq != 0 {
 			event, err := record.Event()
-			if *answer = event.Text(); err != nil {
+			if err != nil {
 				return err
 			}
+			answer.Add(event)
 		}
 		return show(record)
 	}
 }
 
-// afterFirst leaves out the first event, which is a Turn's prompt.
-func (show printer) afterFirst() printer {
+// skippingFirst leaves out the first event, which is a Turn's prompt.
+func (show printer) skippingFirst() printer {
 	seen := false
 	return func(record events.Record) error {
 		if !seen {
@@ -77,14 +79,20 @@ func (show printer) afterFirst() printer {
 	}
 }
 
-// all stops at the first error, or after the event that last picks.
-func (show printer) all(records iter.Seq2[events.Record, error], last func(events.Record) bool) error {
+// all prints the records, and stops at the first error.
+func (show printer) all(records iter.Seq2[events.Record, error]) error { return show.upTo("", records) }
+
+// upTo is like all, but also stops after the first event of this type.
+func (show printer) upTo(last events.Type, records iter.Seq2[events.Record, error]) error {
 	for record, err := range records {
-		if err == nil {
-			err = show(record)
-		}
-		if err != nil || last != nil && last(record) {
+		if err != nil {
 			return err
+		}
+		if err := show(record); err != nil {
+			return err
+		}
+		if record.Type == last {
+			break
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -21,18 +20,12 @@ is ever replaced.`,
 		Example:           "  piloop push session/demo --branch fix-parser",
 		ValidArgsFunction: target.completeReference(anySession, nil),
 		RunE: func(command *cobra.Command, args []string) error {
-			c, key, err := target.openSession(command, args)
+			c, key, err := target.connectToSession(command, args)
 			if err != nil {
 				return err
 			}
-			body, _ := json.Marshal(push) // Strings always encode.
-			answer, err := c.Request("POST", key, "push").Body(body).Stream(command.Context())
+			pushed, err := c.Push(command.Context(), key, push)
 			if err != nil {
-				return err
-			}
-			defer answer.Close()
-			var pushed workspace.Pushed
-			if err := json.NewDecoder(answer).Decode(&pushed); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintf(command.OutOrStdout(), "Pushed %s to %s of %s\n", pushed.Commit, pushed.Branch, pushed.URL)

@@ -19,7 +19,7 @@ import (
 	"github.com/piloop/piloop/internal/client/local"
 )
 
-// `piloop run` and `chat` note on each Session who used it last, where and when, for --continue to go by.
+// `piloop run` and `chat` note on each Session who used it last, where and when, so that --continue can find it.
 const (
 	userLabel           = "piloop.dev/last-user"
 	directoryAnnotation = "piloop.dev/last-directory"
@@ -30,46 +30,46 @@ const (
 	sortableTime = "2006-01-02T15:04:05.000000Z"
 )
 
-// seat is where a command was typed. Each part is a digest, since others may read a Session.
-type seat struct{ user, directory, terminal string }
+// caller identifies who typed a command, and where. Each part is a digest, because others may read a Session.
+type caller struct{ user, directory, terminal string }
 
-func (c *connection) seat() seat {
+func (c *connection) caller() caller {
 	digest := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
 		return hex.EncodeToString(sum[:8])
 	}
-	// Whatever is unknown stays empty, and tells nothing apart.
+	// A part that is unknown stays empty, and so is the same for every command.
 	directory, _ := os.Getwd()
 	home, _ := os.UserHomeDir()
 	host, _ := os.Hostname()
 	user := digest(fmt.Sprint(host, home))
-	if c.dir != "" {
+	if c.isLocal() {
 		user = "local" // The local server has one user, whose host's name may change.
 	}
-	return seat{user, digest(directory), digest(directory + strconv.Itoa(local.Terminal()))}
+	return caller{user: user, directory: digest(directory), terminal: digest(directory + strconv.Itoa(local.Terminal()))}
 }
 
-func (s seat) mark(session *v1alpha1.Session) {
-	metav1.SetMetaDataLabel(&session.ObjectMeta, userLabel, s.user)
-	metav1.SetMetaDataAnnotation(&session.ObjectMeta, directoryAnnotation, s.directory)
-	metav1.SetMetaDataAnnotation(&session.ObjectMeta, terminalAnnotation, s.terminal)
+func (c caller) mark(session *v1alpha1.Session) {
+	metav1.SetMetaDataLabel(&session.ObjectMeta, userLabel, c.user)
+	metav1.SetMetaDataAnnotation(&session.ObjectMeta, directoryAnnotation, c.directory)
+	metav1.SetMetaDataAnnotation(&session.ObjectMeta, terminalAnnotation, c.terminal)
 	metav1.SetMetaDataAnnotation(&session.ObjectMeta, timeAnnotation, time.Now().UTC().Format(sortableTime))
 }
 
-// nearness is higher for a Session that was used in this directory, and higher still in this terminal.
-func (s seat) nearness(session v1alpha1.Session) int {
+// closeness is higher for a Session that was used in this directory, and higher still in this terminal.
+func (c caller) closeness(session v1alpha1.Session) int {
 	switch {
-	case session.Annotations[terminalAnnotation] == s.terminal:
+	case session.Annotations[terminalAnnotation] == c.terminal:
 		return 2
-	case session.Annotations[directoryAnnotation] == s.directory:
+	case session.Annotations[directoryAnnotation] == c.directory:
 		return 1
 	}
 	return 0
 }
 
-// recentSession returns the Session that --continue means: the latest of the nearest.
+// recentSession returns the Session that --continue means: of those with the highest closeness, the one used last.
 func (c *connection) recentSession(ctx context.Context) (string, error) {
-	here := c.seat()
+	here := c.caller()
 	var list v1alpha1.SessionList
 	if err := c.List(ctx, &list, client.InNamespace(c.namespace), client.MatchingLabels{userLabel: here.user}); err != nil {
 		return "", err
@@ -79,6 +79,9 @@ func (c *connection) recentSession(ctx context.Context) (string, error) {
 		return "", errors.New("--continue found no Session of an earlier `piloop run` or `chat`; leave it out, or pass --session NAME")
 	}
 	return slices.MaxFunc(sessions, func(a, b v1alpha1.Session) int {
-		return cmp.Or(here.nearness(a)-here.nearness(b), cmp.Compare(a.Annotations[timeAnnotation], b.Annotations[timeAnnotation]))
+		return cmp.Or(
+			cmp.Compare(here.closeness(a), here.closeness(b)),
+			cmp.Compare(a.Annotations[timeAnnotation], b.Annotations[timeAnnotation]),
+		)
 	}).Name, nil
 }

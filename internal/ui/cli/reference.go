@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"strings"
+
+	"github.com/piloop/piloop/api/v1alpha1"
 )
 
 // reference is a Session or a Turn, as named on the command line.
@@ -14,12 +16,13 @@ type reference struct {
 // parseReference takes the spellings that kubectl takes and prints.
 func parseReference(args []string) (reference, error) {
 	text := strings.Join(args, "/")
-	kind, name, _ := strings.Cut(text, "/")
+	spelling, name, _ := strings.Cut(text, "/")
+	kind, _ := v1alpha1.KindNamed(strings.TrimSuffix(strings.ToLower(spelling), "."+v1alpha1.GroupVersion.Group))
 	if name != "" && !strings.Contains(name, "/") {
-		switch strings.TrimSuffix(strings.ToLower(kind), ".piloop.dev") {
-		case "session", "sessions", "sess":
+		switch kind.Object.(type) {
+		case *v1alpha1.Session:
 			return reference{name: name}, nil
-		case "turn", "turns", "trn":
+		case *v1alpha1.Turn:
 			return reference{isTurn: true, name: name}, nil
 		}
 	}

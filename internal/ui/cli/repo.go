@@ -3,20 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
 	"net/url"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
-
-	"github.com/spf13/cobra"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/internal/client/checkout"
+	"github.com/piloop/piloop/internal/client/local"
 )
 
 var (
@@ -24,32 +22,62 @@ var (
 	notInDirName = regexp.MustCompile(`^[-.]+|[^-\w.]+`)
 )
 
-// repoFlags are what a user said of the repository.
+// repoFlags are --repo and --repo-secret.
 type repoFlags struct{ location, secret string }
 
-// resolve returns the repository, and the checkout to upload if it is not to be cloned.
-func (f repoFlags) resolve(ctx context.Context) (v1alpha1.Repository, *checkout.Checkout, error) {
-	repository := v1alpha1.Repository{SecretName: v1alpha1.ObjectName(f.secret)}
-	named := func(base string) string {
-		return cmp.Or(notInDirName.ReplaceAllString(base[:min(len(base), 100)], "_"), "repository")
+// isRemote reports whether the location is a URL to clone. A path that exists is always a checkout.
+func (f repoFlags) isRemote() bool {
+	_, err := os.Stat(f.location)
+	return err != nil && remoteURL.MatchString(f.location)
+}
+
+// createWithRepository creates the Session with a clone of the URL, or with a copy of the checkout.
+func (c *connection) createWithRepository(ctx context.Context, session *v1alpha1.Session, flags repoFlags) error {
+	repository := v1alpha1.Repository{SecretName: v1alpha1.ObjectName(flags.secret)}
+	if flags.isRemote() {
+		repository.Name = nameFromURL(flags.location)
+		repository.URL = flags.location
+		session.Spec.Workspace.Repositories = []v1alpha1.Repository{repository}
+		return c.Create(ctx, session)
 	}
-	if _, err := os.Stat(f.location); err != nil && remoteURL.MatchString(f.location) {
-		repository.URL = f.location
-		repository.Name = named(strings.TrimSuffix(path.Base(strings.ReplaceAll(f.location, ":", "/")), ".git"))
-		return repository, nil, nil
-	}
-	snapshot, err := checkout.Open(ctx, f.location)
+
+	// Reading a large checkout takes long too, so the lock is held only to create the Session.
+	c.unlock()
+	snapshot, err := checkout.Open(ctx, flags.location)
 	if err != nil {
-		return repository, nil, err
+		return err
 	}
-	repository.Name, repository.Upload = named(filepath.Base(snapshot.Top)), true
+	defer snapshot.Close()
+	repository.Name = directoryName(filepath.Base(snapshot.Top))
+	repository.Upload = true
 	if remoteURL.MatchString(snapshot.Origin) {
 		repository.URL = withoutCredential(snapshot.Origin)
 	}
-	return repository, snapshot, nil
+	session.Spec.Workspace.Repositories = []v1alpha1.Repository{repository}
+	if err := c.lock(local.ToWork); err != nil {
+		return err
+	}
+	if err := c.Create(ctx, session); err != nil {
+		return err
+	}
+
+	leftOut := slices.Concat(snapshot.LeftOut, []string{"other branches, tags, hooks and git's settings"})
+	note(c.command, "Working on a copy of %s with its uncommitted changes. Left out: %s.", snapshot.Top, strings.Join(leftOut, "; "))
+	return c.withoutLock(func() error {
+		return c.Upload(ctx, session, repository.Name, func(out io.Writer) error { return snapshot.Pack(ctx, out) })
+	})
 }
 
-// withoutCredential drops what people keep in a remote's URL, since the agent will see that.
+func nameFromURL(location string) string {
+	return directoryName(strings.TrimSuffix(path.Base(strings.ReplaceAll(location, ":", "/")), ".git"))
+}
+
+// directoryName makes a name that the API accepts for a repository.
+func directoryName(base string) string {
+	return cmp.Or(notInDirName.ReplaceAllString(base[:min(len(base), 100)], "_"), "repository")
+}
+
+// withoutCredential removes a password or a token from a remote's URL, because the agent will see the URL.
 func withoutCredential(remote string) string {
 	address, err := url.Parse(remote)
 	switch {
@@ -60,27 +88,8 @@ func withoutCredential(remote string) string {
 	case address.Scheme == "ssh" && address.User != nil:
 		address.User = url.User(address.User.Username())
 	default:
-		address.User, address.RawQuery = nil, ""
+		address.User = nil
+		address.RawQuery = ""
 	}
 	return address.String()
-}
-
-// upload removes the new Session again if it fails, since that could never become ready.
-func (c *connection) upload(command *cobra.Command, session *v1alpha1.Session, snapshot *checkout.Checkout) error {
-	ctx, name := command.Context(), session.Spec.Workspace.Repositories[0].Name
-	note(command, "Working on a copy of %s with its uncommitted changes. Left out: %s.", snapshot.Top,
-		strings.Join(append(snapshot.LeftOut, "other branches, tags, hooks and git's settings"), "; "))
-	body, pack := io.Pipe()
-	packed := make(chan error, 1)
-	go func() {
-		err := snapshot.Pack(ctx, pack)
-		_ = pack.CloseWithError(err)
-		packed <- err
-	}()
-	err := c.Request("PUT", client.ObjectKeyFromObject(session), "upload").Param("repository", name).Body(body).Do(ctx).Error()
-	_ = body.Close()
-	if err = cmp.Or(err, <-packed); err != nil {
-		return errors.Join(err, c.Delete(context.WithoutCancel(ctx), session))
-	}
-	return nil
 }

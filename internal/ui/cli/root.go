@@ -22,7 +22,7 @@ import (
 // exitInterrupted is the shell's convention for Ctrl-C.
 const exitInterrupted = 130
 
-// The names that the binary goes by. kubectl finds a plugin, and what completes its arguments, by the last two.
+// The names under which the binary can run. kubectl uses the last two to find a plugin and its completion.
 const (
 	program         = "piloop"
 	plugin          = "kubectl-piloop"
@@ -30,7 +30,8 @@ const (
 )
 
 func invokedAs() string {
-	if name := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe"); name == plugin || name == pluginCompleter {
+	name := strings.TrimSuffix(filepath.Base(os.Args[0]), ".exe")
+	if name == plugin || name == pluginCompleter {
 		return name
 	}
 	return program
@@ -38,6 +39,11 @@ func invokedAs() string {
 
 // errReported fails the command without repeating what the transcript has said.
 var errReported = errors.New("the Turn did not succeed")
+
+// needsReport reports whether the user has yet to be told of the error. Whoever has pressed Ctrl-C knows of that.
+func needsReport(err error) bool {
+	return err != nil && !errors.Is(err, errReported) && !errors.Is(err, context.Canceled)
+}
 
 // Main runs the command line, and returns the exit status.
 func Main() int {
@@ -50,7 +56,7 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	if !errors.Is(err, errReported) && !errors.Is(err, context.Canceled) {
+	if needsReport(err) {
 		fmt.Fprintln(os.Stderr, "piloop:", transcript.Safe(err.Error()))
 	}
 	if ctx.Err() != nil {
@@ -117,7 +123,7 @@ func logLibrariesTo(logger logr.Logger) {
 	klog.SetLogger(logger)
 }
 
-// note tells the user something beside the command's output.
+// note prints a message for the user on stderr, apart from the command's output.
 func note(command *cobra.Command, format string, args ...any) {
 	command.PrintErrln(transcript.Safe(fmt.Sprintf(format, args...)))
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	piloopclient "github.com/piloop/piloop/internal/client"
-	"github.com/piloop/piloop/internal/client/local"
 )
 
 type runOptions struct {
@@ -48,7 +46,8 @@ With no cluster named, this uses the local server, and starts one in the backgro
 	flags := command.Flags()
 	flags.BoolVarP(&opts.detach, "detach", "d", false, "print the Turn's name and return without waiting")
 	flags.BoolVar(&opts.steer, "steer", false, "deliver the prompt into the Session's running Turn, if it has one on the builtin engine")
-	addFormatFlag(command, &opts.format, "text for the transcript, answer, or jsonl for one whole event on each line (default text on a terminal, else answer)")
+	addFormatFlag(command, &opts.format,
+		"text for the transcript, answer, or jsonl for one whole event on each line (default text on a terminal, else answer)")
 	command.MarkFlagsMutuallyExclusive("steer", "verify")
 	command.MarkFlagsMutuallyExclusive("detach", "output")
 	return command
@@ -59,56 +58,93 @@ func (o *runOptions) run(command *cobra.Command, args []string) error {
 		return err
 	}
 	prompt, err := promptFrom(command, args)
-	if err := cmp.Or(err, piloopclient.CheckPrompt(prompt)); err != nil {
-		return err
-	}
-	c, err := o.target.connect(command, local.ToWork)
 	if err != nil {
 		return err
 	}
-	var turn *v1alpha1.Turn
-	session, err := o.prepare(command, c)
-	if err == nil {
-		turn, err = o.send(command.Context(), c, session, v1alpha1.TurnSpec{Prompt: prompt, Steer: o.steer})
-	}
-	if c.release(); err != nil {
+	if err := piloopclient.CheckPrompt(prompt); err != nil {
 		return err
 	}
-	note(command, "session/%s turn/%s on %s", session.Name, turn.Name, c.server)
+	c, err := o.target.connectToWork(command)
+	if err != nil {
+		return err
+	}
+	turn, err := o.send(c, prompt)
+	c.unlock()
+	if err != nil {
+		return err
+	}
+	note(command, "session/%s turn/%s on %s", turn.Spec.SessionName, turn.Name, c.server)
 	if o.detach {
 		_, err := fmt.Fprintf(command.OutOrStdout(), "turn/%s\n", turn.Name)
 		return err
 	}
 
-	v, usual := &viewer{connection: c, command: command, live: true}, formatAnswer
-	if isTerminal(os.Stdout) {
-		usual = formatText
-	}
+	v := &viewer{connection: c, live: true}
 	if isTerminal(os.Stdin) && isTerminal(os.Stderr) {
 		v.onApproval = v.askUser
 	}
-	return v.attend(context.WithoutCancel(command.Context()), command.Context(), turn, cmp.Or(o.format.name, usual))
+	interrupt := command.Context()
+	return v.runInForeground(context.WithoutCancel(interrupt), interrupt, turn, o.outputFormat())
 }
 
-// promptFrom reads stdin only when asked to: in a loop or in CI, it is often there for something else.
-func promptFrom(command *cobra.Command, args []string) (string, error) {
-	switch info, err := os.Stdin.Stat(); {
-	case len(args) == 0 && isTerminal(os.Stdin):
-		return "", errors.New(`say what the agent should do, as in: piloop run "Say hello."; or try piloop chat`)
-	case len(args) == 0:
-		args = []string{"-"}
-	case !slices.Contains(args, "-") && err == nil && info.Mode()&os.ModeNamedPipe != 0:
-		note(command, "stdin is not read. To send it too, add the argument -")
+func (o *runOptions) send(c *connection, prompt string) (*v1alpha1.Turn, error) {
+	session, err := o.prepareSession(c)
+	if err != nil {
+		return nil, err
 	}
-	at := slices.Index(args, "-")
-	if at < 0 {
+	message := o.message(prompt)
+	message.Steer = o.steer
+	return c.Send(c.command.Context(), session, message)
+}
+
+func (o *runOptions) outputFormat() string {
+	switch {
+	case o.format.name != "":
+		return o.format.name
+	case isTerminal(os.Stdout):
+		return formatText
+	}
+	return formatAnswer
+}
+
+// promptFrom reads stdin only when asked to: in a loop or in CI, stdin is often meant for something else.
+func promptFrom(command *cobra.Command, args []string) (string, error) {
+	if len(args) == 0 {
+		if isTerminal(os.Stdin) {
+			return "", errors.New(`say what the agent should do, as in: piloop run "Say hello."; or try piloop chat`)
+		}
+		args = []string{"-"}
+	}
+	dash := slices.Index(args, "-")
+	if dash < 0 {
+		if isPipe(os.Stdin) {
+			note(command, "stdin is not read. To send it too, add the argument -")
+		}
 		return strings.Join(args, " "), nil
 	}
-	decoded := transform.NewReader(stdin.until(command.Context()), unicode.BOMOverride(transform.Nop))
-	content, err := io.ReadAll(io.LimitReader(decoded, 2*v1alpha1.MaxPromptBytes+1)) // With CRLF it may be twice as long.
-	if len(content) > 2*v1alpha1.MaxPromptBytes {
-		return string(content), nil // It is refused for its length.
+	text, err := readPromptText(stdin.until(command.Context()))
+	if err != nil {
+		return "", err
 	}
-	parts := []string{strings.Join(args[:at], " "), strings.TrimRight(strings.ReplaceAll(string(content), "\r\n", "\n"), "\n"), strings.Join(args[at+1:], " ")}
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"), err
+	parts := []string{strings.Join(args[:dash], " "), text, strings.Join(args[dash+1:], " ")}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n"), nil
+}
+
+// readPromptText decodes text with a byte order mark or CRLF, as Windows programs write it.
+func readPromptText(in io.Reader) (string, error) {
+	const limit = 2 * v1alpha1.MaxPromptBytes // With CRLF the input may be twice as long as the prompt.
+	decoded := transform.NewReader(in, unicode.BOMOverride(transform.Nop))
+	content, err := io.ReadAll(io.LimitReader(decoded, limit+1))
+	if err != nil {
+		return "", err
+	}
+	if len(content) > limit {
+		return string(content), nil // CheckPrompt refuses it. Trimming could make a part of the input look like a whole prompt.
+	}
+	return strings.TrimRight(strings.ReplaceAll(string(content), "\r\n", "\n"), "\n"), nil
+}
+
+func isPipe(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeNamedPipe != 0
 }

@@ -29,9 +29,11 @@ var serves = map[string]string{servesAnnotation: "true"}
 
 func addNodeFlags(flags *pflag.FlagSet, opts *server.NodeOptions) {
 	flags.IntVar(&opts.MaxTurns, "max-turns", defaultMaxTurns, "how many Turns run at once")
-	flags.IntVar(&opts.Standbys, "standby", runner.DefaultStandbys, "how many idle Sessions have their next Pi started ahead, at about 110 MB each; 0 for none")
+	flags.IntVar(&opts.Standbys, "standby", runner.DefaultStandbys,
+		"how many idle Sessions have their next Pi started ahead, at about 110 MB each; 0 for none")
 	flags.DurationVar(&opts.StandbyTimeout, "standby-timeout", runner.DefaultStandbyTimeout, "how long an idle Session keeps that Pi")
-	flags.DurationVar(&opts.CleanupTimeout, "cleanup-timeout", runner.DefaultCleanupTimeout, "how long a Turn's processes get to end before it shows CleanupPending")
+	flags.DurationVar(&opts.CleanupTimeout, "cleanup-timeout", runner.DefaultCleanupTimeout,
+		"how long a Turn's processes get to end before it shows CleanupPending")
 }
 
 func validateNode(opts server.NodeOptions) error {
@@ -46,14 +48,16 @@ func validateNode(opts server.NodeOptions) error {
 	return nil
 }
 
-func addMetricsFlag(flags *pflag.FlagSet, output *server.Output, standard string) {
-	flags.StringVar(&output.MetricsAddress, "metrics-address", standard, "where /metrics, /healthz and /readyz are served, to anyone; empty for nowhere")
+func addMetricsFlag(flags *pflag.FlagSet, output *server.Output, defaultAddress string) {
+	flags.StringVar(&output.MetricsAddress, "metrics-address", defaultAddress,
+		"where /metrics, /healthz and /readyz are served, to anyone; empty for nowhere")
 }
 
 // openLog sends the server's log, and the errors of its libraries, to stderr.
 func openLog(command *cobra.Command, output *server.Output) {
-	libraries := &silencer{Writer: command.ErrOrStderr()}
-	output.Logger, output.LibraryLogger = newLogger(command.ErrOrStderr(), slog.LevelInfo), newLogger(libraries, slog.LevelError)
+	libraries := &mutingWriter{Writer: command.ErrOrStderr()}
+	output.Logger = newLogger(command.ErrOrStderr(), slog.LevelInfo)
+	output.LibraryLogger = newLogger(libraries, slog.LevelError)
 	output.Stopping = func() {
 		libraries.muted.Store(true) // They report each request that the stop cuts short.
 		output.Logger.Info("Stopping. Signal again to stop at once.")
@@ -65,13 +69,13 @@ func newLogger(out io.Writer, level slog.Level) logr.Logger {
 	return logr.FromSlogHandler(slog.NewTextHandler(out, &slog.HandlerOptions{Level: level}))
 }
 
-// silencer can be silenced, which no log level does for errors.
-type silencer struct {
+// mutingWriter can be muted. A log level cannot do that, because errors pass every level.
+type mutingWriter struct {
 	io.Writer
 	muted atomic.Bool
 }
 
-func (m *silencer) Write(p []byte) (int, error) {
+func (m *mutingWriter) Write(p []byte) (int, error) {
 	if m.muted.Load() {
 		return len(p), nil
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -45,15 +44,20 @@ func (o *sessionOptions) addFlags(command *cobra.Command) {
 	addModelFlags(flags, &o.model, "the Session's model from now on")
 	addEngineFlag(command, &o.engine)
 	flags.StringVarP(&o.session, "session", "s", "", "the Session to use, which is created if it does not exist (default a new one)")
-	flags.BoolVarP(&o.resume, "continue", "c", false, "use the Session of the last run: in this terminal, else in this directory, else anywhere")
+	flags.BoolVarP(&o.resume, "continue", "c", false,
+		"use the Session of the last run: in this terminal, else in this directory, else anywhere")
 	flags.StringVar(&o.agent, "agent", "", "the Session's Agent from now on")
-	flags.StringVar(&o.thinking, "thinking", "", "how much the Session's model thinks from now on: "+strings.Join(engine.ThinkingLevels, ", ")+" (default medium)")
+	flags.StringVar(&o.thinking, "thinking", "",
+		"how much the Session's model thinks from now on: "+strings.Join(engine.ThinkingLevels, ", ")+" (default medium)")
 	flags.DurationVar(&o.timeout, "timeout", 0, "the longest that the Turn may run (default 30m)")
-	flags.DurationVar(&o.ttl, "ttl", 0, "delete the Session, with its files and events, once it has been idle for so long (default never)")
-	flags.StringVar(&o.repo.location, "repo", "", "give a new Session a copy of this git checkout, with its uncommitted changes, or a clone of this URL")
+	flags.DurationVar(&o.ttl, "ttl", 0,
+		"delete the Session, with its files and events, once it has been idle for so long (default never)")
+	flags.StringVar(&o.repo.location, "repo", "",
+		"give a new Session a copy of this git checkout, with its uncommitted changes, or a clone of this URL")
 	flags.StringVar(&o.repo.secret, "repo-secret", "", "the Secret with the repository's credential, for the clone and for piloop push")
 	flags.StringVar(&o.verify, "verify", "", "a command that must exit with 0, after the agent's answer, for the Turn to succeed")
-	flags.BoolVar(&o.unconfined, "allow-unconfined", false, "record in Settings that agents may run on a machine that cannot confine them")
+	flags.BoolVar(&o.unconfined, "allow-unconfined", false,
+		"record in Settings that agents may run on a machine that cannot confine them")
 	command.MarkFlagsMutuallyExclusive("session", "continue")
 	command.MarkFlagsMutuallyExclusive("repo", "continue")
 	completeFlag(command, "session", o.target.completeNames(anySession))
@@ -63,8 +67,8 @@ func (o *sessionOptions) addFlags(command *cobra.Command) {
 }
 
 func (o *sessionOptions) validate() error {
-	spelled := o.model.CutLevel()
-	o.thinking = cmp.Or(o.thinking, spelled)
+	levelInModelName := o.model.CutLevel()
+	o.thinking = cmp.Or(o.thinking, levelInModelName)
 	switch {
 	case o.thinking != "" && !slices.Contains(engine.ThinkingLevels, o.thinking):
 		return fmt.Errorf("--thinking must be one of %s", strings.Join(engine.ThinkingLevels, ", "))
@@ -78,128 +82,147 @@ func (o *sessionOptions) validate() error {
 	return o.model.Validate()
 }
 
-// prepare returns the Session, created if need be. Everything that can be checked is checked before that.
-func (o *sessionOptions) prepare(command *cobra.Command, c *connection) (*v1alpha1.Session, error) {
-	ctx := command.Context()
+// message returns the Turn that the flags describe.
+func (o *sessionOptions) message(prompt string) piloopclient.Message {
+	return piloopclient.Message{Prompt: prompt, Verify: o.verify, Timeout: o.timeout}
+}
+
+// prepareSession returns the Session that the flags describe, created or updated if need be.
+// It checks all that it can before it saves the Session. The client lock must be held.
+func (o *sessionOptions) prepareSession(c *connection) (*v1alpha1.Session, error) {
+	ctx := c.command.Context()
 	session, err := o.findSession(ctx, c)
 	if err != nil {
 		return nil, err
 	}
 	before := session.DeepCopy()
-	session.Spec.AgentName = cmp.Or(v1alpha1.ObjectName(o.agent), session.Spec.AgentName)
-	session.Spec.Thinking = cmp.Or(v1alpha1.ThinkingLevel(o.thinking), session.Spec.Thinking)
-	if o.ttl != 0 {
-		session.Spec.TTLSecondsAfterIdle = new(int32(o.ttl.Seconds()))
+	o.applyFlags(&session.Spec)
+	agentModel, err := c.modelOfAgent(ctx, string(session.Spec.AgentName))
+	if err != nil {
+		return nil, err
 	}
-	var agent v1alpha1.Agent
-	if name := string(session.Spec.AgentName); name != "" {
-		if err := c.Get(ctx, c.key(name), &agent); err != nil {
-			return nil, fmt.Errorf("%w; apply the Agent, or name another with --agent", err)
-		}
+	if kept := session.Status.Engine; o.engine != "" && kept != "" && kept != o.engine {
+		return nil, fmt.Errorf("session/%s keeps the engine %s; name a new Session, or leave out --engine", session.Name, kept)
 	}
-	if has := session.Status.Engine; o.engine != "" && has != "" && has != o.engine {
-		return nil, fmt.Errorf("session/%s keeps the engine %s; name a new Session, or leave out --engine", session.Name, has)
-	}
-	if err := o.chooseModel(command, c, session, agent.Spec.Model); err != nil {
+	if err := o.chooseModel(ctx, c, session, agentModel); err != nil {
 		return nil, err
 	}
 	if err := piloopclient.SetEngine(ctx, c, o.engine); err != nil {
 		return nil, err
 	}
-	if err := c.consent(command, o.unconfined); err != nil {
+	if err := c.ensureConsent(ctx, o.unconfined); err != nil {
 		return nil, err
 	}
-	return session, o.saveSession(command, c, before, session)
+	if err := o.saveSession(ctx, c, before, session); err != nil {
+		return nil, err
+	}
+	return session, nil
 }
 
-// send sees its request through, or a Ctrl-C could leave a Turn that nobody cancels.
-func (o *sessionOptions) send(ctx context.Context, c *connection, session *v1alpha1.Session, spec v1alpha1.TurnSpec) (*v1alpha1.Turn, error) {
-	spec.SessionName, spec.Verify = v1alpha1.ObjectName(session.Name), o.verify
-	if o.timeout != 0 {
-		spec.Timeout = &metav1.Duration{Duration: o.timeout}
-	}
-	turn := &v1alpha1.Turn{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace, GenerateName: session.Name + "-"}, Spec: spec}
-	return turn, c.Create(context.WithoutCancel(ctx), turn)
-}
-
-// saveSession creates or updates the Session, and gives a new one its repository.
-func (o *sessionOptions) saveSession(command *cobra.Command, c *connection, before, session *v1alpha1.Session) error {
-	ctx := command.Context()
-	switch c.seat().mark(session); {
-	case o.repo.location == "" && session.UID == "":
-		if err := c.Create(ctx, session); !apierrors.IsAlreadyExists(err) {
-			return err
-		}
-		return c.Get(ctx, c.key(session.Name), session) // Another command was quicker.
-	case o.repo.location == "":
-		return c.Patch(ctx, session, client.MergeFrom(before))
-	case session.UID != "":
-		return fmt.Errorf("session/%s has its workspace already; leave out --repo to go on there, or name a new Session", session.Name)
-	}
-	repository, snapshot, err := o.repo.resolve(ctx)
-	if err != nil {
-		return err
-	}
-	session.Spec.Workspace.Repositories = []v1alpha1.Repository{repository}
-	if snapshot == nil {
-		return c.Create(ctx, session)
-	}
-	defer snapshot.Close()
-	if err := c.Create(ctx, session); err != nil {
-		return err
-	}
-	return c.upload(command, session, snapshot)
-}
-
-// findSession returns the Session that the flags mean, which has no UID if it is yet to be created.
-func (o *sessionOptions) findSession(ctx context.Context, c *connection) (session *v1alpha1.Session, err error) {
-	session = &v1alpha1.Session{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace, Name: o.session}}
+// findSession returns the Session that the flags name. It has no UID if it is yet to be created.
+func (o *sessionOptions) findSession(ctx context.Context, c *connection) (*v1alpha1.Session, error) {
+	name := o.session
 	if o.resume {
-		if session.Name, err = c.recentSession(ctx); err != nil {
+		recent, err := c.recentSession(ctx)
+		if err != nil {
 			return nil, err
 		}
+		name = recent
 	}
-	if session.Name == "" {
-		session.GenerateName = "run-"
+	session := piloopclient.NewSession(c.key(name), "run")
+	if name == "" {
 		return session, nil
 	}
-	err = client.IgnoreNotFound(c.Get(ctx, c.key(session.Name), session))
-	if session.DeletionTimestamp != nil {
-		err = fmt.Errorf("session/%s is being deleted; wait for that, or use another", session.Name)
+	if err := c.Get(ctx, c.key(name), session); client.IgnoreNotFound(err) != nil {
+		return nil, err
 	}
-	return session, err
+	if session.DeletionTimestamp != nil {
+		return nil, fmt.Errorf("session/%s is being deleted; wait for that, or use another", name)
+	}
+	return session, nil
 }
 
-// chooseModel applies the model flags to this Session alone. It changes the default model of
-// nobody else, unless there was none.
-func (o *sessionOptions) chooseModel(command *cobra.Command, c *connection, session *v1alpha1.Session, agentsModel string) error {
-	flags, chosen := o.model, o.model != models.Flags{}
-	if !chosen && c.dir == "" {
-		return nil // A cluster's Settings are its administrator's, and its keys are not in this terminal.
+// applyFlags changes only the fields whose flags were given.
+func (o *sessionOptions) applyFlags(spec *v1alpha1.SessionSpec) {
+	if o.agent != "" {
+		spec.AgentName = v1alpha1.ObjectName(o.agent)
 	}
-	ctx, settings := command.Context(), &v1alpha1.Settings{}
-	err := c.Get(ctx, client.ObjectKey{Name: v1alpha1.SettingsName}, settings)
-	if apierrors.IsForbidden(err) && flags == (models.Flags{Model: flags.Model}) {
-		session.Spec.Model = flags.Model // If Settings lack it, the Turn names those that they have.
+	if o.thinking != "" {
+		spec.Thinking = v1alpha1.ThinkingLevel(o.thinking)
+	}
+	if o.ttl != 0 {
+		spec.TTLSecondsAfterIdle = new(int32(o.ttl.Seconds()))
+	}
+}
+
+// modelOfAgent returns the model that the Agent names. It fails if the Agent does not exist.
+func (c *connection) modelOfAgent(ctx context.Context, name string) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	var agent v1alpha1.Agent
+	if err := c.Get(ctx, c.key(name), &agent); err != nil {
+		return "", fmt.Errorf("%w; apply the Agent, or name another with --agent", err)
+	}
+	return agent.Spec.Model, nil
+}
+
+// chooseModel applies the model flags to this Session alone. It sets the default model only if there are no Settings yet.
+func (o *sessionOptions) chooseModel(ctx context.Context, c *connection, session *v1alpha1.Session, agentModel string) error {
+	hasFlags := o.model != models.Flags{}
+	if !hasFlags && !c.isLocal() {
+		return nil // A cluster's Settings belong to its administrator, and its keys are not in this terminal.
+	}
+	settings := &v1alpha1.Settings{}
+	err := c.Get(ctx, piloopclient.SettingsKey, settings)
+	onlyName := o.model == models.Flags{Model: o.model.Model}
+	if apierrors.IsForbidden(err) && onlyName {
+		session.Spec.Model = o.model.Model // If Settings lack this model, the Turn's failure lists the models that they have.
 		return nil
 	}
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	name := cmp.Or(flags.Model, session.Spec.Model, agentsModel)
-	if flags == (models.Flags{ContextWindow: flags.ContextWindow}) && chosen && models.Select(&settings.Spec, name) != nil {
-		flags.Model = name // The window is for the model that the Session has.
-	}
-	if chosen || settings.UID == "" {
-		if settings, name, err = flags.Save(ctx, c, os.Getenv, false); err != nil {
+
+	name := cmp.Or(o.model.Model, session.Spec.Model, agentModel)
+	if hasFlags || settings.UID == "" {
+		settings, name, err = o.modelFlagsFor(settings, name).Save(ctx, c, os.Getenv, false)
+		if err != nil {
 			return err
 		}
 	}
-	if chosen {
+	if hasFlags {
 		session.Spec.Model = name
 	}
-	if model := models.Select(&settings.Spec, name); model != nil {
-		return c.refresh(command, settings, *model)
+	model := models.Select(&settings.Spec, name)
+	if model == nil {
+		return nil
 	}
-	return nil
+	return c.restartIfStale(ctx, settings, *model)
+}
+
+// modelFlagsFor makes a lone --context-window apply to the model that the Session has, and not to the default model.
+func (o *sessionOptions) modelFlagsFor(settings *v1alpha1.Settings, current string) models.Flags {
+	flags := o.model
+	onlyWindow := flags.ContextWindow != 0 && flags == models.Flags{ContextWindow: flags.ContextWindow}
+	if onlyWindow && models.Select(&settings.Spec, current) != nil {
+		flags.Model = current
+	}
+	return flags
+}
+
+// saveSession creates or updates the Session, and gives a new Session its repository.
+func (o *sessionOptions) saveSession(ctx context.Context, c *connection, before, session *v1alpha1.Session) error {
+	c.caller().mark(session)
+	exists := session.UID != ""
+	hasRepo := o.repo.location != ""
+	switch {
+	case exists && hasRepo:
+		return fmt.Errorf("session/%s has its workspace already; leave out --repo to go on there, or name a new Session", session.Name)
+	case exists:
+		return c.Patch(ctx, session, client.MergeFrom(before))
+	case hasRepo:
+		return c.createWithRepository(ctx, session, o.repo)
+	}
+	return c.CreateOrGetSession(ctx, session)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,16 +31,19 @@ such as ANTHROPIC_API_KEY or OPENAI_API_KEY. They refer to the variable, and nev
   piloop up --model qwen3:8b --base-url http://localhost:11434/v1`,
 		Args:        cobra.NoArgs,
 		Annotations: serves,
-		RunE: func(command *cobra.Command, _ []string) (err error) {
-			if opts.Dir, err = datadir.Resolve(dataDir); err != nil {
+		RunE: func(command *cobra.Command, _ []string) error {
+			dir, err := datadir.Resolve(dataDir)
+			if err != nil {
 				return err
 			}
-			opts.Replaceable, opts.Provisional = purpose != "", local.Purpose(purpose) == local.ToLook
+			opts.Dir = dir
+			opts.Replaceable = purpose != ""
+			opts.Provisional = local.Purpose(purpose) == local.ToLook
 			if err := validateUp(opts); err != nil {
 				return err
 			}
 			openLog(command, &opts.Output)
-			opts.Ready = func(settings *v1alpha1.Settings) { greet(command.OutOrStdout(), opts.Dir, settings) }
+			opts.Ready = func(settings *v1alpha1.Settings) { printReady(command.OutOrStdout(), opts.Dir, settings) }
 			return server.Up(command.Context(), opts)
 		},
 	}
@@ -61,14 +63,17 @@ func validateUp(opts server.Options) error {
 	if opts.IdleTimeout < 0 {
 		return errors.New("--idle-timeout must not be negative")
 	}
-	return cmp.Or(validateNode(opts.NodeOptions), opts.Model.Validate())
+	if err := validateNode(opts.NodeOptions); err != nil {
+		return err
+	}
+	return opts.Model.Validate()
 }
 
-func greet(out io.Writer, dir datadir.Dir, settings *v1alpha1.Settings) {
+func printReady(out io.Writer, dir datadir.Dir, settings *v1alpha1.Settings) {
 	model := "none; apply Settings, or " + strings.TrimPrefix(models.ErrNone.Error(), "no model is configured: ")
 	if settings != nil {
-		standard, _ := models.Locate(*settings.Spec.Model(""), os.Getenv) // The status of Settings tells of a failure.
-		model = standard.Name + " at " + standard.BaseURL
+		located, _ := models.Locate(*settings.Spec.Model(""), os.Getenv) // The status of Settings reports a failure.
+		model = located.Name + " at " + located.BaseURL
 	}
 	fmt.Fprintf(out, `piloop is ready. Ctrl-C stops it.
 
