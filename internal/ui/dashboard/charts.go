@@ -16,41 +16,44 @@ type timeRange struct {
 }
 
 var ranges = []timeRange{
-	{"", "Last 24 hours", time.Hour, 24},
-	{"hour", "Last hour", 2 * time.Minute, 30},
-	{"week", "Last 7 days", 6 * time.Hour, 28},
-	{"month", "Last 30 days", 24 * time.Hour, 30},
+	{Name: "", Label: "Last 24 hours", step: time.Hour, steps: 24},
+	{Name: "hour", Label: "Last hour", step: 2 * time.Minute, steps: 30},
+	{Name: "week", Label: "Last 7 days", step: 6 * time.Hour, steps: 28},
+	{Name: "month", Label: "Last 30 days", step: 24 * time.Hour, steps: 30},
 }
 
-// history sums Turns by the time at which they ended, or else began.
-type history struct {
+// timeSeries sums Turns by the time at which they ended, or else began.
+type timeSeries struct {
 	timeRange
 	start                 time.Time
 	turns, failed         []float64
 	tokens, costInDollars []float64
 }
 
-func newHistory(name string, now time.Time) *history {
-	h := &history{timeRange: ranges[max(slices.IndexFunc(ranges, func(r timeRange) bool { return r.Name == name }), 0)]}
-	h.start = now.Truncate(h.step).Add(-time.Duration(h.steps-1) * h.step)
-	for _, series := range []*[]float64{&h.turns, &h.failed, &h.tokens, &h.costInDollars} {
-		*series = make([]float64, h.steps)
+func newTimeSeries(name string, now time.Time) *timeSeries {
+	index := slices.IndexFunc(ranges, func(r timeRange) bool { return r.Name == name })
+	s := &timeSeries{timeRange: ranges[max(index, 0)]} // An unknown name gets the default.
+	s.start = now.Truncate(s.step).Add(-time.Duration(s.steps-1) * s.step)
+	for _, series := range []*[]float64{&s.turns, &s.failed, &s.tokens, &s.costInDollars} {
+		*series = make([]float64, s.steps)
 	}
-	return h
+	return s
 }
 
-// add leaves out the usage of a subagent, which its parent's holds.
-func (h *history) add(turn turnRow, isChild bool) {
-	if turn.At().Before(h.start) {
+// add leaves out the usage of a child, because its parent's usage includes it.
+func (s *timeSeries) add(turn turnRow, isChild bool) {
+	if turn.At().Before(s.start) {
 		return
 	}
-	i := min(int(turn.At().Sub(h.start)/h.step), h.steps-1) // The server's clock may be ahead.
-	if h.turns[i]++; turn.Status.Phase == v1alpha1.TurnFailed || turn.Status.Phase == v1alpha1.TurnTimedOut {
-		h.failed[i]++
+	i := min(int(turn.At().Sub(s.start)/s.step), s.steps-1) // The server's clock may be ahead.
+	s.turns[i]++
+	if turn.Status.Phase == v1alpha1.TurnFailed || turn.Status.Phase == v1alpha1.TurnTimedOut {
+		s.failed[i]++
 	}
-	if spent := turn.Spent(); !isChild {
-		h.tokens[i] += float64(spent.Tokens)
-		h.costInDollars[i] += spent.Cost
+	if !isChild {
+		spent := turn.Spent()
+		s.tokens[i] += float64(spent.Tokens)
+		s.costInDollars[i] += spent.Cost
 	}
 }
 
@@ -63,42 +66,48 @@ type chart struct {
 
 type bar struct {
 	X, Width, Y, Height float64
-	// FailedY and Failed are the part of it that stands for failures.
+	// FailedY and Failed are the part of the bar that stands for failures.
 	FailedY, Failed float64
 	Label           string
 }
 
-func (h *history) charts() []chart {
+func (s *timeSeries) charts() []chart {
 	whole := func(n float64) string { return count(int64(n)) }
-	turns := h.chart("Turns", h.turns, h.failed, whole)
-	if failed := sum(h.failed); failed > 0 {
+	turns := s.chart("Turns", s.turns, s.failed, whole)
+	if failed := sum(s.failed); failed > 0 {
 		turns.Aside = whole(failed) + " failed"
 	}
-	cost := h.chart("Cost", h.costInDollars, nil, dollars)
-	if sum(h.costInDollars) == 0 && sum(h.tokens) > 0 {
-		cost.Total, cost.Aside = "–", "no prices in Settings"
+	cost := s.chart("Cost", s.costInDollars, nil, dollars)
+	if sum(s.costInDollars) == 0 && sum(s.tokens) > 0 {
+		cost.Total = "–"
+		cost.Aside = "no prices in Settings"
 	}
-	return []chart{turns, h.chart("Tokens", h.tokens, nil, whole), cost}
+	return []chart{turns, s.chart("Tokens", s.tokens, nil, whole), cost}
 }
 
-func (h *history) chart(title string, values, failed []float64, format func(float64) string) chart {
-	peak, slot := slices.Max(values), 100/float64(h.steps)
-	c := chart{Title: title, Total: format(sum(values)), Start: h.start}
+func (s *timeSeries) chart(title string, values, failed []float64, format func(float64) string) chart {
+	peak := slices.Max(values)
+	column := 100 / float64(s.steps)
+	c := chart{Title: title, Total: format(sum(values)), Start: s.start}
 	for i, value := range values {
 		if value == 0 {
 			continue
 		}
-		b := bar{X: (float64(i) + 0.12) * slot, Width: 0.76 * slot, Height: max(100*value/peak, 2), Label: format(value)}
+		b := bar{X: (float64(i) + 0.12) * column, Width: 0.76 * column, Height: max(100*value/peak, 2), Label: format(value)}
 		if failed != nil && failed[i] > 0 {
-			b.Failed, b.Label = b.Height*failed[i]/value, fmt.Sprint(b.Label, ", ", format(failed[i]), " failed")
+			b.Failed = b.Height * failed[i] / value
+			b.Label = fmt.Sprint(b.Label, ", ", format(failed[i]), " failed")
 		}
-		b.Y, b.FailedY = 100-b.Height, 100-b.Failed
-		c.Bars, c.Peak = append(c.Bars, b), format(peak)
+		b.Y = 100 - b.Height
+		b.FailedY = 100 - b.Failed
+		c.Bars = append(c.Bars, b)
+		c.Peak = format(peak)
 	}
 	return c
 }
 
-func sum(values []float64) (total float64) {
+func sum(values []float64) float64 {
+	var total float64
 	for _, value := range values {
 		total += value
 	}

@@ -35,59 +35,89 @@ type fileDiff struct {
 
 type diffLine struct{ Kind, Text string }
 
-func (d *Dashboard) diff(ctx context.Context, page *sessionPage) (all diff) {
+func (d *Dashboard) diff(ctx context.Context, page *sessionPage) diff {
+	var all diff
 	if page.Status.WorkDir == "" {
 		return all
 	}
 	repositories := page.Status.Repositories
 	if len(repositories) == 0 {
-		repositories = []v1alpha1.RepositoryStatus{{}}
+		repositories = []v1alpha1.RepositoryStatus{{}} // No name stands for the work directory itself.
 	}
 	for _, repository := range repositories {
-		body, err := d.api.Request("GET", page.key(), "diff").Param("repository", repository.Name).Param("turn", page.Turn).Stream(ctx)
-		if err == nil {
-			var patch []byte
-			patch, err = io.ReadAll(io.LimitReader(body, maxDiffBytes+1))
-			_ = body.Close() // What matters has been read.
-			all.add(repository.Name, string(patch))
+		patch, err := d.api.Diff(ctx, page.key(), page.Turn, repository.Name)
+		if err != nil {
+			all.Failure = err.Error()
+			continue
 		}
+		text, err := io.ReadAll(io.LimitReader(patch, maxDiffBytes+1))
+		_ = patch.Close() // It has only been read from.
 		if err != nil {
 			all.Failure = err.Error()
 		}
+		all.add(repository.Name, string(text)) // What came before a failure is still worth showing.
 	}
 	return all
 }
 
-// add takes the beginning of a patch too, which a parser of whole ones would refuse.
+// add parses a patch. It accepts a patch that has been cut off, which a library's parser would refuse.
 func (d *diff) add(repository, patch string) {
-	d.Cut = d.Cut || len(patch) > maxDiffBytes
-	file, inHunk := &fileDiff{}, false
+	if len(patch) > maxDiffBytes {
+		d.Cut = true
+	}
+	file := &fileDiff{}
 	for line := range strings.Lines(patch) {
-		switch line = strings.TrimSuffix(line, "\n"); {
+		line = strings.TrimSuffix(line, "\n")
+		switch {
 		case d.lines == maxDiffLines:
 			d.Cut = true
 			return
 		case strings.HasPrefix(line, "diff --git "):
-			file, inHunk = &fileDiff{Path: path.Join(repository, pathIn(line))}, false
+			file = &fileDiff{Path: path.Join(repository, pathIn(line))}
 			d.Files = append(d.Files, file)
 			d.lines++
-		case inHunk || strings.HasPrefix(line, "@@"):
-			kind := map[string]string{"+": "added", "-": "removed", "@": "hunk"}[line[:min(len(line), 1)]]
-			if inHunk = true; kind == "added" {
-				file.Added++
-			} else if kind == "removed" {
-				file.Removed++
-			}
-			file.Lines = append(file.Lines, diffLine{kind, clip.Middle(line, maxDiffLineBytes)})
+		case len(file.Lines) > 0 || strings.HasPrefix(line, "@@"):
+			file.addHunkLine(line)
 			d.lines++
 		default:
-			for start, note := range map[string]string{"new file ": "new", "deleted file ": "deleted", "new mode ": line, "GIT binary ": "binary"} {
-				if strings.HasPrefix(line, start) {
-					file.Note = strings.TrimPrefix(file.Note+", "+note, ", ")
-				}
-			}
+			file.addHeaderLine(line)
 		}
 	}
+}
+
+func (f *fileDiff) addHunkLine(line string) {
+	kind := ""
+	switch {
+	case strings.HasPrefix(line, "+"):
+		kind = "added"
+		f.Added++
+	case strings.HasPrefix(line, "-"):
+		kind = "removed"
+		f.Removed++
+	case strings.HasPrefix(line, "@"):
+		kind = "hunk"
+	}
+	f.Lines = append(f.Lines, diffLine{Kind: kind, Text: clip.Middle(line, maxDiffLineBytes)})
+}
+
+func (f *fileDiff) addHeaderLine(line string) {
+	var note string
+	switch {
+	case strings.HasPrefix(line, "new file "):
+		note = "new"
+	case strings.HasPrefix(line, "deleted file "):
+		note = "deleted"
+	case strings.HasPrefix(line, "new mode "):
+		note = line
+	case strings.HasPrefix(line, "GIT binary "):
+		note = "binary"
+	default:
+		return
+	}
+	if f.Note != "" {
+		f.Note += ", "
+	}
+	f.Note += note
 }
 
 // pathIn relies on both of a header's paths being the same, since the patch has no renames.

@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -27,10 +26,15 @@ const (
 	readTimeout = 10 * time.Second
 )
 
-// entry is an event in the transcript. Each is rendered alone, so any stretch of the log can be.
+// entry is an event in the transcript. Each is rendered alone, so any range of the log can be rendered.
 type entry struct {
 	events.Event
 	Namespace string
+}
+
+func entryOf(record events.Record, namespace string) entry {
+	event, _ := record.Event() // An event that cannot be decoded becomes an empty element.
+	return entry{Event: event, Namespace: namespace}
 }
 
 func (e entry) Body() string    { return e.Text() }
@@ -38,7 +42,7 @@ func (e entry) Folded() string  { return clip.Middle(e.Text(), maxFoldedBytes) }
 func (e entry) Bad() bool       { return e.Failed() }
 func (e entry) Subject() string { return transcript.Subject(e.Input) }
 
-// Arguments of a call that needs a decision are whole.
+// Arguments shortens long values, except for a call that needs a decision: the user must see all of that.
 func (e entry) Arguments() []argument {
 	if e.Permission == events.Ask {
 		return argumentsOf(string(e.Input), len(e.Input))
@@ -48,83 +52,96 @@ func (e entry) Arguments() []argument {
 
 type argument struct{ Name, Value string }
 
-// argumentsOf shows strings as text, which is how commands and code read best. What is no object stays as it is.
-func argumentsOf(input string, limit int) (all []argument) {
+// argumentsOf shows strings as text, which is how commands and code read best. Input that is not a JSON object stays as it is.
+func argumentsOf(input string, limit int) []argument {
 	var values map[string]any
-	if json.Unmarshal([]byte(input), &values) != nil {
-		return []argument{{"arguments", input}}
+	if err := json.Unmarshal([]byte(input), &values); err != nil {
+		return []argument{{Name: "arguments", Value: input}}
 	}
-	var add func(name string, value any)
-	add = func(name string, value any) {
-		switch value := value.(type) {
-		case string:
-			all = append(all, argument{name, clip.Middle(value, limit)})
-		case []any:
-			for i, item := range value {
-				add(name+" "+strconv.Itoa(i+1), item)
-			}
-		case map[string]any:
-			for _, key := range slices.Backward(slices.Sorted(maps.Keys(value))) { // So path leads content, and oldText newText.
-				add(name+" "+key, value[key])
-			}
-		default:
-			encoded, _ := json.Marshal(value) // It has just been JSON.
-			all = append(all, argument{name, string(encoded)})
+	return flatten("", values, limit)
+}
+
+// flatten names each value by its path.
+func flatten(name string, value any, limit int) []argument {
+	var all []argument
+	switch value := value.(type) {
+	case string:
+		return []argument{{Name: name, Value: clip.Middle(value, limit)}}
+	case []any:
+		for i, item := range value {
+			all = append(all, flatten(name+" "+strconv.Itoa(i+1), item, limit)...)
 		}
+	case map[string]any:
+		// Reverse alphabetical order puts path before content, and oldText before newText.
+		for _, key := range slices.Backward(slices.Sorted(maps.Keys(value))) {
+			all = append(all, flatten(name+" "+key, value[key], limit)...)
+		}
+	default:
+		encoded, _ := json.Marshal(value) // It was decoded from JSON.
+		return []argument{{Name: name, Value: string(encoded)}}
 	}
-	add("", values)
 	return all
 }
 
-// window is a stretch of the log.
+// window is a range of the log.
 type window struct {
 	Entries     []entry
 	First, Last int64
 	Failure     string
-	// Next is the event after it, if the log went on.
+	// Next is the seq of the event after the window, if the log goes on.
 	Next int64
 }
 
-// open reads from the event with that seq, or else the end of the log.
-func (d *Dashboard) open(ctx context.Context, session client.ObjectKey, from string) window {
-	if first, _ := strconv.ParseInt(from, 10, 64); first > 0 {
-		if w := d.read(ctx, piloopclient.Query{Session: session, After: first - 1}, first+windowEvents); w.Last > 0 {
+// firstWindow starts at the event whose seq is from. If there is no such event, it is the end of the log.
+func (d *Dashboard) firstWindow(ctx context.Context, session client.ObjectKey, from string) window {
+	first, err := strconv.ParseInt(from, 10, 64)
+	if err == nil && first > 0 {
+		w := d.readWindow(ctx, piloopclient.Query{Session: session, After: first - 1}, first+windowEvents)
+		if len(w.Entries) > 0 {
 			return w
 		}
 	}
-	return d.read(ctx, piloopclient.Query{Session: session, Tail: windowEvents}, 0)
+	return d.readWindow(ctx, piloopclient.Query{Session: session, Tail: windowEvents}, 0)
 }
 
-// read stops before the event with that seq, unless it is 0.
-func (d *Dashboard) read(ctx context.Context, query piloopclient.Query, before int64) (w window) {
+// readWindow stops before the event whose seq is before. With 0 it reads to the end.
+func (d *Dashboard) readWindow(ctx context.Context, query piloopclient.Query, before int64) window {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
+	var w window
 	for record, err := range d.api.Read(ctx, query) {
-		event, _ := record.Event() // With an error there is none.
 		if err != nil {
 			w.Failure = err.Error()
+			break
 		}
-		if err != nil || record.Seq == before {
+		if record.Seq == before {
 			w.Next = record.Seq
 			break
 		}
-		if w.Entries, w.Last = append(w.Entries, entry{event, query.Session.Namespace}), record.Seq; w.First == 0 {
+		if w.First == 0 {
 			w.First = record.Seq
 		}
+		w.Last = record.Seq
+		w.Entries = append(w.Entries, entryOf(record, query.Session.Namespace))
 	}
 	return w
 }
 
+// earlier serves the window before the events that a page already has.
 func (d *Dashboard) earlier(w http.ResponseWriter, r *http.Request) error {
 	before, err := strconv.ParseInt(r.URL.Query().Get("before"), 10, 64)
-	_, gone := d.sessionOf(r)
-	if err := cmp.Or(err, gone); err != nil {
+	if err != nil {
 		return err
 	}
-	stretch := d.read(r.Context(), piloopclient.Query{Session: keyOf(r), After: max(before-1-windowEvents, 0)}, max(before, 1))
-	if stretch.Failure != "" {
-		http.Error(w, stretch.Failure, http.StatusBadGateway)
+	if _, err := d.sessionOf(r); err != nil {
+		return err
+	}
+	query := piloopclient.Query{Session: keyOf(r), After: max(before-1-windowEvents, 0)}
+	earlier := d.readWindow(r.Context(), query, max(before, 1))
+	if earlier.Failure != "" {
+		http.Error(w, earlier.Failure, http.StatusBadGateway)
 		return nil
 	}
-	return d.page(w, http.StatusOK, "entries", stretch)
+	d.writePage(w, http.StatusOK, "entries", earlier)
+	return nil
 }

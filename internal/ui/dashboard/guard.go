@@ -23,15 +23,16 @@ var headers = map[string]string{
 	"Cache-Control":                "no-store",
 }
 
-// guard admits only the user's own page, with the token. Any port will do, for the sake of ssh -L.
+// guard admits only the user's own page, with the token. It accepts any port, so that ssh -L works.
 func (d *Dashboard) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range headers {
 			w.Header().Set(name, value)
 		}
-		host, _, _ := net.SplitHostPort(r.Host) // Then it is none of ours.
+		host, _, _ := net.SplitHostPort(r.Host) // After an error the host is empty, and is refused.
 		start := r.URL.Path[:min(len(r.URL.Path), len(d.base)+1)]
-		switch origin := r.Header.Get("Origin"); {
+		origin := r.Header.Get("Origin")
+		switch {
 		case !slices.Contains([]string{"127.0.0.1", "localhost", "::1"}, host):
 			http.Error(w, "The dashboard answers only as 127.0.0.1 or localhost.", http.StatusForbidden)
 		case origin != "" && origin != "http://"+r.Host:

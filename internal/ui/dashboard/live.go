@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// redrawPause spaces out the renderings of a page, however fast things change.
-const redrawPause = 150 * time.Millisecond
+// minRedrawInterval limits how often a page is rendered, however fast things change.
+const minRedrawInterval = 150 * time.Millisecond
 
 // stream sends server-sent events to one page. It is safe for concurrent use.
 type stream struct {
@@ -26,14 +26,14 @@ func newStream(w http.ResponseWriter) *stream {
 	return &stream{w: w, shown: map[string]string{}}
 }
 
-// piece is the data of every event.
-type piece struct {
+// update is the data of every event.
+type update struct {
 	ID   string `json:"id,omitempty"`
 	Text string `json:"text"`
 }
 
 // send gives the event an id if it has a seq. A page that is gone ends the request's context.
-func (s *stream) send(kind string, seq int64, data piece) {
+func (s *stream) send(kind string, seq int64, data update) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if seq != 0 {
@@ -53,23 +53,23 @@ func (d *Dashboard) draw(s *stream, data any, regions ...string) {
 		s.shown[region] = html
 		s.mu.Unlock()
 		if !drawn || html != known {
-			s.send("region", 0, piece{region, html})
+			s.send("region", 0, update{ID: region, Text: html})
 		}
 	}
 }
 
-// keepDrawing calls redraw now and after changes, and spends at most a fifth of the time in it. That
-// returns how long its drawing holds if nothing changes.
+// keepDrawing calls redraw now and after each change, and spends at most a fifth of the time in it.
+// redraw returns how soon it must be called again if nothing changes.
 func (d *Dashboard) keepDrawing(ctx context.Context, s *stream, redraw func() time.Duration) {
 	for ctx.Err() == nil {
-		changed, outage := d.mirror.next()
+		changed, outage := d.resources.next()
 		began := time.Now()
 		d.draw(s, outage, "outage")
-		holds := redraw()
-		time.Sleep(max(redrawPause, 4*time.Since(began)))
+		validFor := redraw()
+		time.Sleep(max(minRedrawInterval, 4*time.Since(began)))
 		select {
 		case <-changed:
-		case <-time.After(holds):
+		case <-time.After(validFor):
 		case <-ctx.Done():
 		}
 	}

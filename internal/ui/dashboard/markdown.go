@@ -18,7 +18,7 @@ import (
 	"github.com/piloop/piloop/internal/ui/transcript"
 )
 
-// maxMarkdownBytes bounds the parser's work, which some texts make quadratic. A longer one is shown plain.
+// maxMarkdownBytes bounds the parser's work, which some texts make quadratic. A longer text is shown plain.
 const maxMarkdownBytes = 64 << 10
 
 // converter knows no HTML, so a tag in a model's text is shown as it is written.
@@ -26,17 +26,23 @@ var converter = sync.OnceValue(func() goldmark.Markdown {
 	isHTML := func(each util.PrioritizedValue) bool {
 		return each.Value == parser.NewHTMLBlockParser() || each.Value == parser.NewRawHTMLParser()
 	}
-	return goldmark.New(goldmark.WithParser(parser.NewParser(
+	withoutHTML := parser.NewParser(
 		parser.WithBlockParsers(slices.DeleteFunc(parser.DefaultBlockParsers(), isHTML)...),
 		parser.WithInlineParsers(slices.DeleteFunc(parser.DefaultInlineParsers(), isHTML)...),
 		parser.WithParagraphTransformers(parser.DefaultParagraphTransformers()...),
 		parser.WithASTTransformers(util.Prioritized(imagesAsLinks{}, 0)),
-	)), goldmark.WithExtensions(extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute)), extension.Strikethrough, extension.Linkify))
+	)
+	tables := extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute))
+	return goldmark.New(goldmark.WithParser(withoutHTML), goldmark.WithExtensions(tables, extension.Strikethrough, extension.Linkify))
 })
 
 var sanitiser = sync.OnceValue(func() *bluemonday.Policy {
-	policy := bluemonday.NewPolicy().AllowURLSchemes("http", "https", "mailto").RequireNoReferrerOnLinks(true).AddTargetBlankToFullyQualifiedLinks(true)
-	policy.AllowElements("p", "br", "hr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "code", "em", "strong", "del", "ul", "ol", "li", "table", "thead", "tbody", "tr", "th", "td")
+	policy := bluemonday.NewPolicy()
+	policy.AllowURLSchemes("http", "https", "mailto")
+	policy.RequireNoReferrerOnLinks(true)
+	policy.AddTargetBlankToFullyQualifiedLinks(true)
+	policy.AllowElements("p", "br", "hr", "h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "pre", "code", "em", "strong", "del",
+		"ul", "ol", "li", "table", "thead", "tbody", "tr", "th", "td")
 	policy.AllowAttrs("href").OnElements("a")
 	policy.AllowAttrs("start").Matching(bluemonday.Integer).OnElements("ol")
 	policy.AllowAttrs("align").Matching(regexp.MustCompile(`^(left|center|right)$`)).OnElements("th", "td")
@@ -45,7 +51,8 @@ var sanitiser = sync.OnceValue(func() *bluemonday.Policy {
 
 func markdown(source string) template.HTML {
 	var html bytes.Buffer
-	if source = transcript.Safe(source); len(source) > maxMarkdownBytes || converter().Convert([]byte(source), &html) != nil {
+	source = transcript.Safe(source)
+	if len(source) > maxMarkdownBytes || converter().Convert([]byte(source), &html) != nil {
 		return template.HTML("<pre>" + template.HTMLEscapeString(source) + "</pre>")
 	}
 	return template.HTML(transcript.Safe(sanitiser().Sanitize(html.String()))) // An entity may have become a control character.
@@ -65,7 +72,8 @@ func (imagesAsLinks) Transform(document *ast.Document, _ text.Reader, _ parser.C
 	for _, image := range images {
 		link := ast.NewLink()
 		link.Destination = image.Destination
-		for link.AppendChild(link, ast.NewString([]byte("Image: "))); image.HasChildren(); {
+		link.AppendChild(link, ast.NewString([]byte("Image: ")))
+		for image.HasChildren() {
 			link.AppendChild(link, image.FirstChild())
 		}
 		image.Parent().ReplaceChild(image.Parent(), image, link)

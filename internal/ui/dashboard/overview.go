@@ -3,7 +3,6 @@ package dashboard
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -32,12 +32,17 @@ type filter struct {
 
 func filterOf(query url.Values) filter {
 	rows, _ := strconv.Atoi(query.Get("rows")) // Anything else is the default.
-	f := filter{Namespace: query.Get("namespace"), Phase: query.Get("phase"), Text: query.Get("text"), Range: query.Get("range")}
-	f.Rows, f.words = min(max(rows, defaultRows), maxRows), strings.Fields(strings.ToLower(f.Text))
-	return f
+	return filter{
+		Namespace: query.Get("namespace"),
+		Phase:     query.Get("phase"),
+		Text:      query.Get("text"),
+		Range:     query.Get("range"),
+		Rows:      min(max(rows, defaultRows), maxRows),
+		words:     strings.Fields(strings.ToLower(query.Get("text"))),
+	}
 }
 
-// Narrows reports whether it hides anything.
+// Narrows reports whether the filter hides anything.
 func (f filter) Narrows() bool { return f.Namespace+f.Phase != "" || len(f.words) > 0 }
 
 // More is the query for longer tables, and empty if there is none.
@@ -45,11 +50,17 @@ func (f filter) More() string {
 	if f.Rows == maxRows {
 		return ""
 	}
-	return "?" + url.Values{"namespace": {f.Namespace}, "phase": {f.Phase}, "text": {f.Text}, "range": {f.Range}, "rows": {strconv.Itoa(4 * f.Rows)}}.Encode()
+	query := url.Values{"namespace": {f.Namespace}, "phase": {f.Phase}, "text": {f.Text}, "range": {f.Range}}
+	query.Set("rows", strconv.Itoa(4*f.Rows))
+	return "?" + query.Encode()
 }
 
-func (f filter) admits(namespace, phase string, texts ...string) bool {
-	if cmp.Or(f.Namespace, namespace) != namespace || cmp.Or(f.Phase, phase) != phase {
+// matches reports whether an object is in the namespace and the phase, and has each word in one of its texts.
+func (f filter) matches(namespace, phase string, texts ...string) bool {
+	if f.Namespace != "" && f.Namespace != namespace {
+		return false
+	}
+	if f.Phase != "" && f.Phase != phase {
 		return false
 	}
 	if len(f.words) == 0 {
@@ -65,82 +76,138 @@ type overview struct {
 	Ranges             []timeRange
 	// Empty says that there is nothing at all, whatever the filter.
 	Empty    bool
-	Concerns table[concern]
+	Alerts   table[alert]
 	Charts   []chart
 	Sessions table[sessionRow]
 	Turns    table[turnRow]
 }
 
-// table is the first rows of more.
+// table holds the first rows of a longer list.
 type table[Row any] struct {
 	Rows  []Row
 	Total int
 }
 
 func tableOf[Row any](rows []Row, most int) table[Row] {
-	return table[Row]{rows[:min(len(rows), most)], len(rows)}
+	return table[Row]{Rows: rows[:min(len(rows), most)], Total: len(rows)}
 }
 
 func (t table[Row]) Hidden() int { return t.Total - len(t.Rows) }
 
 func (d *Dashboard) overview(w http.ResponseWriter, r *http.Request) error {
-	return d.page(w, http.StatusOK, "overview", d.survey(r.Context(), filterOf(r.URL.Query())))
+	d.writePage(w, http.StatusOK, "overview", d.buildOverview(r.Context(), filterOf(r.URL.Query())))
+	return nil
 }
 
 func (d *Dashboard) liveOverview(w http.ResponseWriter, r *http.Request) error {
-	s, f := newStream(w), filterOf(r.URL.Query())
+	s := newStream(w)
+	f := filterOf(r.URL.Query())
 	d.keepDrawing(r.Context(), s, func() time.Duration {
-		d.draw(s, d.survey(r.Context(), f), "concerns", "namespaces", "charts", "sessions", "turns")
-		return time.Minute // The charts move on.
+		d.draw(s, d.buildOverview(r.Context(), f), "concerns", "namespaces", "charts", "sessions", "turns")
+		return time.Minute // The charts' time axis moves on.
 	})
 	return nil
 }
 
-func (d *Dashboard) survey(ctx context.Context, f filter) overview {
+func (d *Dashboard) buildOverview(ctx context.Context, f filter) overview {
 	var sessions v1alpha1.SessionList
+	d.resources.listShared(ctx, &sessions)
 	var turns v1alpha1.TurnList
-	d.mirror.list(ctx, &sessions)
-	d.mirror.list(ctx, &turns)
+	d.resources.listShared(ctx, &turns)
 
-	namespaces, byKey := map[string]bool{f.Namespace: true}, map[client.ObjectKey]*sessionRow{}
-	for i := range sessions.Items {
-		session := &sessions.Items[i]
-		namespaces[session.Namespace], byKey[client.ObjectKeyFromObject(session)] = true, &sessionRow{Session: session, At: session.CreationTimestamp.Time}
+	sessionsByKey := sessionRows(sessions.Items, turns.Items)
+	shownTurns := f.turns(turns.Items)
+	series := newTimeSeries(f.Range, time.Now())
+	for _, turn := range shownTurns {
+		session := sessionsByKey[turn.SessionKey()]
+		series.add(turn, session != nil && session.Spec.Parent != nil)
 	}
-	var turnRows []turnRow
-	history := newHistory(f.Range, time.Now())
-	for i := range turns.Items {
-		turn := turnRow{&turns.Items[i]}
-		session := byKey[turn.SessionKey()]
-		if namespaces[turn.Namespace] = true; session != nil {
-			if session.Turns++; turn.At().After(session.At) {
-				session.At = turn.At()
-			}
-		}
-		if f.admits(turn.Namespace, string(turn.Status.Phase), turn.Name, string(turn.Spec.SessionName), turn.Spec.Prompt, turn.State().Reason) {
-			turnRows = append(turnRows, turn)
-			history.add(turn, session != nil && session.Spec.Parent != nil)
-		}
-	}
-	var sessionRows []sessionRow
-	for _, s := range byKey {
-		if f.admits(s.Namespace, string(s.Status.Phase), s.Name, string(s.Spec.AgentName), s.Status.NodeName, s.Status.Condition(v1alpha1.ConditionReady).Reason) {
-			sessionRows = append(sessionRows, *s)
-		}
-	}
-	slices.SortFunc(turnRows, func(a, b turnRow) int {
-		return cmp.Or(urgency(string(b.Status.Phase))-urgency(string(a.Status.Phase)), b.At().Compare(a.At()), cmp.Compare(b.Status.Order, a.Status.Order), cmp.Compare(a.UID, b.UID))
-	})
-	slices.SortFunc(sessionRows, func(a, b sessionRow) int {
-		return cmp.Or(urgency(string(b.Status.Phase))-urgency(string(a.Status.Phase)), b.At.Compare(a.At), cmp.Compare(a.UID, b.UID))
-	})
-	delete(namespaces, "")
 	return overview{
-		filter: f, Namespaces: slices.Sorted(maps.Keys(namespaces)), Phases: phases, Ranges: ranges, Empty: len(sessions.Items)+len(turns.Items) == 0,
-		Concerns: tableOf(d.concerns(ctx, sessions.Items, turns.Items), f.Rows), Charts: history.charts(),
-		Sessions: tableOf(sessionRows, f.Rows), Turns: tableOf(turnRows, f.Rows),
+		filter:     f,
+		Namespaces: namespacesOf(sessions.Items, turns.Items, f.Namespace),
+		Phases:     phases,
+		Ranges:     ranges,
+		Empty:      len(sessions.Items) == 0 && len(turns.Items) == 0,
+		Alerts:     tableOf(d.alerts(ctx, sessions.Items, turns.Items), f.Rows),
+		Charts:     series.charts(),
+		Sessions:   tableOf(f.sessions(sessionsByKey), f.Rows),
+		Turns:      tableOf(shownTurns, f.Rows),
 	}
 }
 
-// urgency puts first what runs, and then what waits.
-func urgency(phase string) int { return slices.Index([]string{"Pending", "Running"}, phase) }
+// sessionRows gives each Session the number of its Turns, and the time of its last activity.
+func sessionRows(sessions []v1alpha1.Session, turns []v1alpha1.Turn) map[client.ObjectKey]*sessionRow {
+	rows := map[client.ObjectKey]*sessionRow{}
+	for i := range sessions {
+		session := &sessions[i]
+		rows[client.ObjectKeyFromObject(session)] = &sessionRow{Session: session, At: session.CreationTimestamp.Time}
+	}
+	for i := range turns {
+		turn := turnRow{&turns[i]}
+		row := rows[turn.SessionKey()]
+		if row == nil {
+			continue
+		}
+		row.Turns++
+		if turn.At().After(row.At) {
+			row.At = turn.At()
+		}
+	}
+	return rows
+}
+
+// namespacesOf lists the namespaces that the user can choose. The chosen namespace is listed even if it is empty.
+func namespacesOf(sessions []v1alpha1.Session, turns []v1alpha1.Turn, chosen string) []string {
+	namespaces := sets.New[string]()
+	if chosen != "" {
+		namespaces.Insert(chosen)
+	}
+	for i := range sessions {
+		namespaces.Insert(sessions[i].Namespace)
+	}
+	for i := range turns {
+		namespaces.Insert(turns[i].Namespace)
+	}
+	return sets.List(namespaces)
+}
+
+// turns returns the matching Turns, in the order in which they are shown.
+func (f filter) turns(all []v1alpha1.Turn) []turnRow {
+	var rows []turnRow
+	for i := range all {
+		t := turnRow{&all[i]}
+		if f.matches(t.Namespace, string(t.Status.Phase), t.Name, string(t.Spec.SessionName), t.Spec.Prompt, t.State().Reason) {
+			rows = append(rows, t)
+		}
+	}
+	slices.SortFunc(rows, func(a, b turnRow) int {
+		return cmp.Or(
+			activeFirst(a.Status.Phase, b.Status.Phase),
+			b.At().Compare(a.At()),
+			cmp.Compare(b.Status.Order, a.Status.Order),
+			cmp.Compare(a.UID, b.UID),
+		)
+	})
+	return rows
+}
+
+// sessions returns the matching Sessions, in the order in which they are shown.
+func (f filter) sessions(all map[client.ObjectKey]*sessionRow) []sessionRow {
+	var rows []sessionRow
+	for _, s := range all {
+		ready := s.Status.Condition(v1alpha1.ConditionReady)
+		if f.matches(s.Namespace, string(s.Status.Phase), s.Name, string(s.Spec.AgentName), s.Status.NodeName, ready.Reason) {
+			rows = append(rows, *s)
+		}
+	}
+	slices.SortFunc(rows, func(a, b sessionRow) int {
+		return cmp.Or(activeFirst(a.Status.Phase, b.Status.Phase), b.At.Compare(a.At), cmp.Compare(a.UID, b.UID))
+	})
+	return rows
+}
+
+// activeFirst sorts Running before Pending, and Pending before every other phase.
+func activeFirst[Phase ~string](a, b Phase) int {
+	active := []Phase{"Pending", "Running"}
+	return cmp.Compare(slices.Index(active, b), slices.Index(active, a))
+}

@@ -52,21 +52,21 @@ func (d *Dashboard) render(name string, data any) string {
 	return strings.TrimSpace(html.String())
 }
 
-func (d *Dashboard) page(w http.ResponseWriter, status int, name string, data any) error {
+func (d *Dashboard) writePage(w http.ResponseWriter, status int, name string, data any) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
 	fmt.Fprint(w, d.render(name, data))
-	return nil
 }
 
-// fail answers a page with a page, and an action with text for the script to show.
+// fail answers a request for a page with an error page, and an action with text for the script to show.
 func (d *Dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
 	status := http.StatusBadRequest
-	if known, ok := errors.AsType[*apierrors.StatusError](err); ok && known.ErrStatus.Code >= http.StatusBadRequest {
+	known, ok := errors.AsType[*apierrors.StatusError](err)
+	if ok && known.ErrStatus.Code >= http.StatusBadRequest {
 		status = int(known.ErrStatus.Code)
 	}
 	if r.Method == http.MethodGet {
-		_ = d.page(w, status, "failure", err.Error())
+		d.writePage(w, status, "failure", err.Error())
 	} else {
 		http.Error(w, err.Error(), status)
 	}

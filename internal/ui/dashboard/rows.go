@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,10 +14,10 @@ import (
 // turnRow is a Turn as the pages show it.
 type turnRow struct{ *v1alpha1.Turn }
 
-// State is the condition that says why it waits or how it has ended.
+// State is the condition that says why the Turn waits or how it has ended.
 func (t turnRow) State() metav1.Condition { return t.Status.Condition(v1alpha1.ConditionSucceeded) }
 
-// Remarkable says that the state tells more than the phase does.
+// Remarkable reports whether the reason adds anything to the phase.
 func (t turnRow) Remarkable() bool {
 	code := t.State().Reason
 	return code != "" && code != reason.Running && code != reason.Completed && code != reason.Cancelled
@@ -24,7 +25,7 @@ func (t turnRow) Remarkable() bool {
 
 func (t turnRow) Spent() spending { return spendingOf(t.Status.Usage) }
 
-// At is when it last changed its phase.
+// At is when the Turn last changed its phase.
 func (t turnRow) At() time.Time {
 	for _, moment := range []*metav1.Time{t.Status.FinishTime, t.Status.StartTime} {
 		if moment != nil {
@@ -38,22 +39,30 @@ func (t turnRow) At() time.Time {
 type sessionRow struct {
 	*v1alpha1.Session
 	Turns int
-	// At is when it or one of its Turns last changed.
+	// At is when the Session or one of its Turns last changed.
 	At time.Time
 }
 
 func (s sessionRow) Spent() spending { return spendingOf(s.Status.Usage) }
 
-// Notices are the conditions that report something amiss, each cause once.
-func (s sessionRow) Notices() (notices []metav1.Condition) {
-	told := map[string]bool{}
+// Notices are the conditions that report a problem or a recovery, with each reason once.
+func (s sessionRow) Notices() []metav1.Condition {
+	var notices []metav1.Condition
 	for _, c := range s.Status.Conditions {
-		good := c.Type == v1alpha1.ConditionReady || c.Type == v1alpha1.ConditionContinuity
-		if amiss := good == (c.Status != metav1.ConditionTrue); (amiss || c.Reason == reason.LeaseRecovered) && !told[c.Reason] {
-			notices, told[c.Reason] = append(notices, c), true
+		shown := slices.ContainsFunc(notices, func(notice metav1.Condition) bool { return notice.Reason == c.Reason })
+		if !shown && (reportsProblem(c) || c.Reason == reason.LeaseRecovered) {
+			notices = append(notices, c)
 		}
 	}
 	return notices
+}
+
+// reportsProblem knows that Ready and Continuity are good when they are True, and that a Session's other conditions are not.
+func reportsProblem(c metav1.Condition) bool {
+	if c.Type == v1alpha1.ConditionReady || c.Type == v1alpha1.ConditionContinuity {
+		return c.Status != metav1.ConditionTrue
+	}
+	return c.Status == metav1.ConditionTrue
 }
 
 type spending struct {
@@ -68,5 +77,10 @@ func spendingOf(usage *v1alpha1.Usage) spending {
 		return spending{}
 	}
 	cost, err := strconv.ParseFloat(string(usage.CostUSD), 64)
-	return spending{usage.InputTokens + usage.OutputTokens + usage.CacheReadTokens + usage.CacheWriteTokens, cost, err == nil, usage.Estimated}
+	return spending{
+		Tokens:    usage.InputTokens + usage.OutputTokens + usage.CacheReadTokens + usage.CacheWriteTokens,
+		Cost:      cost,
+		Priced:    err == nil,
+		Estimated: usage.Estimated,
+	}
 }

@@ -27,45 +27,46 @@ type Options struct {
 	Config *rest.Config
 	// Server names the API server to the user, and ServerFlags to a command that the user is to type.
 	Server, ServerFlags string
-	// Namespace is the one to show, unless AllNamespaces is set and the user may see those.
+	// Namespace is the only namespace to show, unless AllNamespaces is set and the user may read them all.
 	Namespace     string
 	AllNamespaces bool
 	Port          uint16
 }
 
-// Dashboard is a running one.
+// Dashboard is a running web server.
 type Dashboard struct {
 	// URL has the token.
 	URL string
 
 	// base is the path that all others lie below. It holds the token, since a cookie would go to every
 	// port of the machine, also to a server that an agent has started.
-	base        string
-	server      string
-	serverFlags string
-	api         *piloopclient.Client
-	mirror      *mirror
-	http        *http.Server
-	doorway     *os.File
-	templates   *template.Template
+	base         string
+	server       string
+	serverFlags  string
+	api          *piloopclient.Client
+	resources    *resourceCache
+	http         *http.Server
+	redirectFile *os.File
+	templates    *template.Template
 }
 
 // Start returns once the resources have been read.
 func Start(ctx context.Context, opts Options) (*Dashboard, error) {
-	d := &Dashboard{base: "/" + rand.Text(), server: opts.Server, serverFlags: opts.ServerFlags}
-	d.templates = d.parseTemplates()
-	var err error
-	d.api, err = piloopclient.New(opts.Config)
+	api, err := piloopclient.New(opts.Config)
 	if err != nil {
 		return nil, err
 	}
+	d := &Dashboard{base: "/" + rand.Text(), server: opts.Server, serverFlags: opts.ServerFlags, api: api}
+	d.templates = d.parseTemplates()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", opts.Port))
 	if err != nil {
 		return nil, err
 	}
-	if d.mirror, err = startMirror(ctx, d.api, opts); err == nil {
-		d.doorway, err = os.CreateTemp("", "piloop-dashboard-*.html")
+	d.resources, err = startResourceCache(ctx, api, opts)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
 	}
+	d.redirectFile, err = os.CreateTemp("", "piloop-dashboard-*.html")
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -75,20 +76,23 @@ func Start(ctx context.Context, opts Options) (*Dashboard, error) {
 	return d, nil
 }
 
+// handler returns an error only if it has written nothing.
+type handler func(http.ResponseWriter, *http.Request) error
+
 func (d *Dashboard) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /static/", http.FileServerFS(files))
-	for pattern, handle := range map[string]func(http.ResponseWriter, *http.Request) error{
+	for pattern, handle := range map[string]handler{
 		"GET /{$}":                                 d.overview,
 		"GET /live":                                d.liveOverview,
 		"GET /sessions/{namespace}/{name}":         d.session,
 		"GET /sessions/{namespace}/{name}/live":    d.liveSession,
 		"GET /sessions/{namespace}/{name}/earlier": d.earlier,
-		"POST /sessions/{namespace}/{name}/send":   d.send,
-		"POST /sessions/{namespace}/{name}/stop":   d.stop,
+		"POST /sessions/{namespace}/{name}/send":   action(d.send),
+		"POST /sessions/{namespace}/{name}/stop":   action(d.stop),
 		"POST /sessions/{namespace}/{name}/fork":   d.fork,
-		"POST /turns/{namespace}/{name}/cancel":    d.cancel,
-		"POST /turns/{namespace}/{name}/decide":    d.decide,
+		"POST /turns/{namespace}/{name}/cancel":    action(d.cancel),
+		"POST /turns/{namespace}/{name}/decide":    action(d.decide),
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := handle(w, r); err != nil {
@@ -105,17 +109,21 @@ func keyOf(r *http.Request) client.ObjectKey {
 
 func uidOf(r *http.Request) types.UID { return types.UID(r.URL.Query().Get("uid")) }
 
-// Open shows the dashboard in the user's browser. It goes through a private file, since any process,
-// an agent's too, can read the arguments of another.
+// Open shows the dashboard in the user's browser. It goes through a private file, because the URL has the token
+// and any process, even an agent's, can read the browser's arguments.
 func (d *Dashboard) Open() error {
-	if _, err := fmt.Fprintf(d.doorway, `<!doctype html><meta http-equiv="refresh" content="0;url=%s">`, d.URL); err != nil {
+	if _, err := fmt.Fprintf(d.redirectFile, `<!doctype html><meta http-equiv="refresh" content="0;url=%s">`, d.URL); err != nil {
 		return err
 	}
-	browser.Stdout, browser.Stderr = nil, nil
-	return browser.OpenFile(d.doorway.Name())
+	browser.Stdout = nil
+	browser.Stderr = nil
+	return browser.OpenFile(d.redirectFile.Name())
 }
 
 // Close ends all requests.
 func (d *Dashboard) Close() error {
-	return errors.Join(d.http.Close(), d.doorway.Close(), os.Remove(d.doorway.Name()))
+	serverErr := d.http.Close()
+	closeErr := d.redirectFile.Close()
+	removeErr := os.Remove(d.redirectFile.Name())
+	return errors.Join(serverErr, closeErr, removeErr)
 }

@@ -9,6 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
+	"github.com/piloop/piloop/internal/engines"
 )
 
 const maxListedTurns = 50
@@ -17,9 +19,9 @@ const maxListedTurns = 50
 type sessionPage struct {
 	sessionRow
 	Gone bool
-	// Open are its unfinished Turns, in order, and Started the last that have run, latest first.
+	// Open has the unfinished Turns, in order. Started has the Turns that have run, latest first.
 	Open, Started table[turnRow]
-	// Refused is its last Turn, if that has failed to start, and so has no events to say why.
+	// Refused is the last Turn if it has failed to start, because the transcript then has nothing that says why.
 	Refused *turnRow
 
 	View string
@@ -30,24 +32,21 @@ type sessionPage struct {
 	Diff       diff
 }
 
-// Steerable says that a message could go into a running Turn.
+// Steerable reports whether a message could go into a running Turn.
 func (p sessionPage) Steerable() bool {
-	return p.Status.Engine == v1alpha1.EngineBuiltin && len(p.Open.Rows) > 0 && p.Open.Rows[0].Status.Phase == v1alpha1.TurnRunning
+	running := len(p.Open.Rows) > 0 && p.Open.Rows[0].Status.Phase == v1alpha1.TurnRunning
+	return running && engines.Capabilities(p.Status.Engine).Steering
 }
 
 func (p sessionPage) key() client.ObjectKey { return client.ObjectKeyFromObject(p.Session) }
 
-// describe adds what the mirror has of the Session's Turns.
-func (d *Dashboard) describe(r *http.Request, session *v1alpha1.Session) sessionPage {
-	var all v1alpha1.TurnList
-	d.mirror.list(r.Context(), &all, client.InNamespace(session.Namespace), client.MatchingFields{bySession: session.Name})
+// buildSessionPage fills in the parts of the page that need no request to the Session's node.
+func (d *Dashboard) buildSessionPage(r *http.Request, session *v1alpha1.Session) sessionPage {
+	var turns v1alpha1.TurnList
+	d.resources.listShared(r.Context(), &turns, client.InNamespace(session.Namespace), client.MatchingFields{bySession: session.Name})
 	var open, started []turnRow
-	var last *turnRow
-	for i := range all.Items {
-		turn := turnRow{&all.Items[i]}
-		if last == nil || turn.Status.Order > last.Status.Order {
-			last = &turn
-		}
+	for i := range turns.Items {
+		turn := turnRow{&turns.Items[i]}
 		if !turn.Finished() {
 			open = append(open, turn)
 		}
@@ -55,38 +54,54 @@ func (d *Dashboard) describe(r *http.Request, session *v1alpha1.Session) session
 			started = append(started, turn)
 		}
 	}
-	slices.SortFunc(open, func(a, b turnRow) int { return cmp.Compare(uint64(a.Status.Order-1), uint64(b.Status.Order-1)) }) // One with no place yet is last.
+	slices.SortFunc(open, func(a, b turnRow) int { return piloopclient.CompareOrder(a.Turn, b.Turn) })
 	slices.SortFunc(started, func(a, b turnRow) int { return cmp.Compare(b.Status.FirstSeq, a.Status.FirstSeq) })
-	if last != nil && (!last.Finished() || last.Status.FirstSeq != 0 || last.Status.Phase == v1alpha1.TurnCancelled) {
-		last = nil
-	}
 	return sessionPage{
-		sessionRow: sessionRow{Session: session, Turns: len(all.Items)}, Open: tableOf(open, defaultRows), Started: tableOf(started, maxListedTurns),
-		Refused: last, View: r.URL.Query().Get("view"), Turn: r.URL.Query().Get("turn"),
+		sessionRow: sessionRow{Session: session, Turns: len(turns.Items)},
+		Open:       tableOf(open, defaultRows),
+		Started:    tableOf(started, maxListedTurns),
+		Refused:    lastIfRefused(turns.Items),
+		View:       r.URL.Query().Get("view"),
+		Turn:       r.URL.Query().Get("turn"),
 	}
+}
+
+// lastIfRefused returns the last Turn if it has ended without starting, and was not cancelled.
+func lastIfRefused(turns []v1alpha1.Turn) *turnRow {
+	if len(turns) == 0 {
+		return nil
+	}
+	last := slices.MaxFunc(turns, func(a, b v1alpha1.Turn) int { return cmp.Compare(a.Status.Order, b.Status.Order) })
+	if !last.Finished() || last.Status.FirstSeq != 0 || last.Status.Phase == v1alpha1.TurnCancelled {
+		return nil
+	}
+	return &turnRow{&last}
 }
 
 func (d *Dashboard) session(w http.ResponseWriter, r *http.Request) error {
-	ctx, session := r.Context(), &v1alpha1.Session{}
+	ctx := r.Context()
+	session := &v1alpha1.Session{}
 	if err := d.api.Get(ctx, keyOf(r), session); err != nil {
 		return err
 	}
-	page := d.describe(r, session)
-	if !d.fillPanel(ctx, &page) {
-		page.View, page.Transcript = "", d.open(ctx, page.key(), r.URL.Query().Get("from"))
+	page := d.buildSessionPage(r, session)
+	if page.hasPanel() {
+		d.fillPanel(ctx, &page)
+	} else {
+		page.View = ""
+		page.Transcript = d.firstWindow(ctx, page.key(), r.URL.Query().Get("from"))
 	}
-	return d.page(w, http.StatusOK, "session", page)
+	d.writePage(w, http.StatusOK, "session", page)
+	return nil
 }
 
-// fillPanel reports whether the page has a view that is drawn whole.
-func (d *Dashboard) fillPanel(ctx context.Context, page *sessionPage) bool {
-	switch page.View {
-	case "timeline":
+// hasPanel reports whether the page shows the timeline or the diff. Unlike the transcript, these are redrawn as a whole.
+func (p sessionPage) hasPanel() bool { return p.View == "timeline" || p.View == "diff" }
+
+func (d *Dashboard) fillPanel(ctx context.Context, page *sessionPage) {
+	if page.View == "timeline" {
 		page.Timeline = d.timeline(ctx, page)
-	case "diff":
+	} else {
 		page.Diff = d.diff(ctx, page)
-	default:
-		return false
 	}
-	return true
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -16,86 +17,104 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// tick is how often a running timeline moves on, and what could not be read is tried again.
-const tick = time.Second
+// refreshInterval is how often a running timeline is redrawn, and how often a failed read is tried again.
+const refreshInterval = time.Second
 
-// liveSession follows the Session that the page was made for, and no later one of that name.
+// liveSession streams updates for the Session that the page was made for, and never for a later Session with the same name.
 func (d *Dashboard) liveSession(w http.ResponseWriter, r *http.Request) error {
-	ctx, s, query := r.Context(), newStream(w), r.URL.Query()
-	following, stopFollowing := context.WithCancel(ctx)
+	s := newStream(w)
+	query := r.URL.Query()
+	following, stopFollowing := context.WithCancel(r.Context())
 	var follower sync.WaitGroup
 	defer follower.Wait()
 	defer stopFollowing()
 	if query.Get("view") == "" && !query.Has("past") {
-		after, _ := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after")), 10, 64) // Then it is the start.
-		follower.Go(func() { d.follow(following, s, piloopclient.Query{Session: keyOf(r), After: after}) })
+		after, _ := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after")), 10, 64) // With 0 it sends the whole log.
+		follower.Go(func() { d.followLog(following, s, piloopclient.Query{Session: keyOf(r), After: after}) })
 	}
 
-	var drawnAt string
-	d.keepDrawing(ctx, s, func() time.Duration {
-		session := &v1alpha1.Session{}
-		err := d.mirror.cache.Get(ctx, keyOf(r), session)
-		if err != nil || session.UID != uidOf(r) { // The mirror may be behind, or be of another namespace.
-			err = d.api.Get(ctx, keyOf(r), session)
+	var drawnVersion string
+	d.keepDrawing(r.Context(), s, func() time.Duration {
+		page, err := d.currentSessionPage(r)
+		if err != nil {
+			return refreshInterval
 		}
-		if client.IgnoreNotFound(err) != nil {
-			return tick
-		}
-		page := d.describe(r, session)
-		if page.Gone = err != nil || session.UID != uidOf(r); page.Gone {
+		if page.Gone {
 			stopFollowing()
-			page.Namespace, page.Name = keyOf(r).Namespace, keyOf(r).Name
 		}
 		d.draw(s, page, "summary", "queue", "steer")
-		// Each model request changes a Turn's status, so this keeps up with the work.
-		if now := page.progress(); now != drawnAt && !page.Gone && d.fillPanel(ctx, &page) {
-			d.draw(s, page, "panel")
-			if drawnAt = now; page.Timeline.Running || page.Timeline.Failure != "" || page.Diff.Failure != "" {
-				drawnAt = ""
-				return tick
-			}
+		if page.Gone || !page.hasPanel() || page.panelVersion() == drawnVersion {
+			return time.Minute
 		}
+		d.fillPanel(r.Context(), &page)
+		d.draw(s, page, "panel")
+		if page.Timeline.Running || page.Timeline.Failure != "" || page.Diff.Failure != "" {
+			drawnVersion = ""
+			return refreshInterval
+		}
+		drawnVersion = page.panelVersion()
 		return time.Minute
 	})
 	return nil
 }
 
-// progress differs whenever the timeline or the diff may.
-func (p sessionPage) progress() string {
+// currentSessionPage returns a page that is Gone if its Session has been deleted.
+func (d *Dashboard) currentSessionPage(r *http.Request) (sessionPage, error) {
+	key := keyOf(r)
+	session := &v1alpha1.Session{}
+	err := d.resources.Get(r.Context(), key, session)
+	if err != nil || session.UID != uidOf(r) { // The cache may be behind, or may not cover this namespace.
+		err = d.api.Get(r.Context(), key, session)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return sessionPage{}, err
+	}
+	page := d.buildSessionPage(r, session)
+	if err != nil || session.UID != uidOf(r) {
+		page.Gone = true
+		page.Namespace = key.Namespace
+		page.Name = key.Name
+	}
+	return page, nil
+}
+
+// panelVersion changes whenever the timeline or the diff may have changed, and is never empty.
+// Each model request changes the Turn's status, so this keeps up with the work.
+func (p sessionPage) panelVersion() string {
 	if len(p.Started.Rows) == 0 {
-		return p.Status.WorkDir + "."
+		return "no Turn in " + p.Status.WorkDir
 	}
 	return p.Started.Rows[0].ResourceVersion
 }
 
-// follow sends each event once, whatever happens between here and the node.
-func (d *Dashboard) follow(ctx context.Context, s *stream, query piloopclient.Query) {
-	for {
-		failure := d.read(ctx, piloopclient.Query{Session: query.Session, Tail: 1}, 0).Failure // An idle log would not show that it is back.
+// followLog sends each event once, and carries on through any outage between here and the node.
+func (d *Dashboard) followLog(ctx context.Context, s *stream, query piloopclient.Query) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		// This read shows whether the node is back. Following an idle log would not.
+		failure := d.readWindow(ctx, piloopclient.Query{Session: query.Session, Tail: 1}, 0).Failure
 		if ctx.Err() != nil {
 			return
 		}
-		if d.draw(s, failure, "unread"); failure == "" {
-			query.After = d.forward(ctx, s, query)
+		d.draw(s, failure, "unread")
+		if failure == "" {
+			query.After = d.forwardEvents(ctx, s, query)
 		}
-		select {
-		case <-time.After(tick):
-		case <-ctx.Done():
-		}
-	}
+	}, refreshInterval)
 }
 
-// forward returns the last event that it has sent, once the log can be followed no further.
-func (d *Dashboard) forward(ctx context.Context, s *stream, query piloopclient.Query) (last int64) {
-	last = query.After
+// forwardEvents sends events until the log can be followed no further. It returns the seq of the last event that it has sent.
+func (d *Dashboard) forwardEvents(ctx context.Context, s *stream, query piloopclient.Query) int64 {
+	last := query.After
 	for record, err := range d.api.Follow(ctx, query) {
-		event, _ := record.Event() // With an error there is none.
+		if err != nil || ctx.Err() != nil {
+			break
+		}
+		e := entryOf(record, query.Session.Namespace)
 		switch {
-		case err != nil || ctx.Err() != nil:
-		case event.Type == events.PreviewDelta:
-			s.send("delta", 0, piece{event.EventID, transcript.Safe(event.Delta.Content.Text)})
+		case e.Type == events.PreviewDelta:
+			s.send("delta", 0, update{ID: e.EventID, Text: transcript.Safe(e.Delta.Content.Text)})
 		case record.Seq != 0:
-			s.send("entry", record.Seq, piece{Text: d.render("entry", entry{event, query.Session.Namespace})})
+			s.send("entry", record.Seq, update{Text: d.render("entry", e)})
 			last = record.Seq
 		}
 	}

@@ -38,7 +38,7 @@ func spellOut(text, asciiFormat string) string {
 	return safe.String()
 }
 
-// plainASCII is the common case, which is many times faster to tell.
+// plainASCII is the common case, which is many times faster to check.
 func plainASCII(text string) bool {
 	for i := range len(text) {
 		if c := text[i]; (c < ' ' || c > '~') && c != '\n' {

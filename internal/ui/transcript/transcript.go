@@ -13,7 +13,7 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// How much is shown of what is not the conversation itself. `-o jsonl` has the rest.
+// Tool output and thinking are folded to this size. `-o jsonl` has all of it.
 const (
 	foldedLines    = 6
 	foldedLineSize = 200
@@ -38,11 +38,12 @@ type Writer struct {
 	// draft is what has been shown of the message that is being previewed.
 	draft   strings.Builder
 	draftID string
-	// calls wait for their results, to be shown together where several run at once.
-	calls    map[string]string
-	shownID  string
-	totals   events.Totals
-	anything bool
+	// calls has the heading of each call that has no result yet. If several run at once, a heading is repeated above its result.
+	calls map[string]string
+	// shownID is the call whose heading is the last thing on the screen.
+	shownID string
+	totals  events.Totals
+	printed bool
 }
 
 // NewWriter returns a Writer that uses colour if asked to.
@@ -50,11 +51,14 @@ func NewWriter(out io.Writer, colour bool) *Writer {
 	return &Writer{out: out, colour: colour, calls: map[string]string{}}
 }
 
-// Write renders one event. Events that it does not know are passed over.
+// Write renders one event. Events that it does not know are skipped.
 func (w *Writer) Write(record events.Record) error {
 	event, err := record.Event()
 	if err != nil {
 		return err
+	}
+	if event.Type == events.ModelRequestEnd || event.Type == events.SubagentFinished {
+		w.totals = w.totals.Plus(event.Spent())
 	}
 	if event.Type == events.PreviewDelta {
 		w.preview(event)
@@ -84,7 +88,8 @@ func (w *Writer) completeDraft(event events.Event) bool {
 		return true // It is stored just before its message, which is already on the screen.
 	}
 	rest, continues := strings.CutPrefix(event.Text(), w.draft.String())
-	if continues = continues && event.ID == w.draftID; continues {
+	continues = continues && event.ID == w.draftID
+	if continues {
 		w.draft.WriteString(rest)
 		w.print(Safe(rest))
 	}
@@ -103,20 +108,13 @@ func (w *Writer) endDraft() {
 func (w *Writer) render(event events.Event) {
 	switch event.Type { // The other events say nothing to a reader.
 	case events.UserMessage:
-		if event.SteeredBy == "" {
-			w.totals = events.Totals{}
-		}
-		w.paragraph(bold, "> ", "> ", event.Text())
+		w.prompt(event)
 	case events.AgentMessage:
 		w.paragraph(plain, "", "", event.Text())
 	case events.AgentThinking:
 		w.paragraph(dim, "thinking: ", "  ", fold(event.Text()))
 	case events.ToolUse:
-		w.calls[event.ID] = event.Name + " " + fold(Subject(event.Input))
-		w.call(event.ID)
-		if event.Permission == events.Ask { // Whole, since the user answers for all of it.
-			w.lines(bold, "  ? ", "    ", fmt.Sprintf("%s\nThis needs a decision: piloop approve turn/%s %s (or deny)", event.Arguments(), event.Turn, event.ID))
-		}
+		w.toolUse(event)
 	case events.ToolConfirmation:
 		w.lines(dim, "  · ", "    ", strings.TrimSpace("Decided: "+event.Result+". "+event.DenyMessage))
 	case events.ToolResult:
@@ -125,11 +123,7 @@ func (w *Writer) render(event events.Event) {
 		w.paragraph(cyan, "  ↳ ", "", event.Subagent.Agent+", as session/"+event.Subagent.Session)
 		w.shownID = ""
 	case events.SubagentFinished:
-		if w.totals = w.totals.Plus(event.Spent()); event.Subagent.Patches != nil {
-			w.lines(dim, "  ↳ its changes are in ", "", strings.Join(event.Subagent.Patches, ", "))
-		}
-	case events.ModelRequestEnd:
-		w.totals = w.totals.Plus(event.Spent())
+		w.patches(event.Subagent.Patches)
 	case events.Verification:
 		w.paragraph(cyan, "● ", "  ", "verify "+fold(Subject(event.Input)))
 		w.output(event, foldEnd)
@@ -141,6 +135,28 @@ func (w *Writer) render(event events.Event) {
 		w.failure(event.Error)
 	case events.StatusIdle:
 		w.footer(event)
+	}
+}
+
+func (w *Writer) prompt(event events.Event) {
+	if event.SteeredBy == "" { // A new Turn begins.
+		w.totals = events.Totals{}
+	}
+	w.paragraph(bold, "> ", "> ", event.Text())
+}
+
+func (w *Writer) toolUse(event events.Event) {
+	w.calls[event.ID] = event.Name + " " + fold(Subject(event.Input))
+	w.call(event.ID)
+	if event.Permission == events.Ask { // The arguments are not folded, because the user must see all that they approve.
+		hint := fmt.Sprintf("This needs a decision: piloop approve turn/%s %s (or deny)", event.Turn, event.ID)
+		w.lines(bold, "  ? ", "    ", event.Arguments()+"\n"+hint)
+	}
+}
+
+func (w *Writer) patches(files []string) {
+	if files != nil {
+		w.lines(dim, "  ↳ its changes are in ", "", strings.Join(files, ", "))
 	}
 }
 
@@ -176,10 +192,11 @@ func (w *Writer) failure(failure *events.Error) {
 }
 
 func (w *Writer) footer(event events.Event) {
-	look, requests := dim, "requests"
+	look := dim
 	if event.StopReason.Code != reason.Completed {
 		look = red
 	}
+	requests := "requests"
 	if w.totals.Requests == 1 {
 		requests = "request"
 	}
@@ -195,7 +212,7 @@ func (w *Writer) footer(event events.Event) {
 }
 
 func (w *Writer) paragraph(look style, first, rest, text string) {
-	if w.anything {
+	if w.printed {
 		w.print("\n")
 	}
 	w.lines(look, first, rest, text)
@@ -210,7 +227,8 @@ func (w *Writer) lines(look style, first, rest, text string) {
 }
 
 func (w *Writer) print(text string) {
-	if w.anything = true; w.err == nil {
+	w.printed = true
+	if w.err == nil {
 		_, w.err = io.WriteString(w.out, text)
 	}
 }
@@ -222,7 +240,7 @@ func Subject(input json.RawMessage) string {
 		Command, Pattern, Path, Agent string
 		Tasks, Chain                  []task
 	}
-	_ = json.Unmarshal(input, &known) // Whatever else it is, it is shown as it is.
+	_ = json.Unmarshal(input, &known) // Input of any other shape is shown as it is.
 	agents := func(tasks []task, between string) string {
 		names := make([]string, len(tasks))
 		for i := range tasks {
@@ -230,10 +248,11 @@ func Subject(input json.RawMessage) string {
 		}
 		return strings.Join(names, between)
 	}
-	return cmp.Or(strings.TrimSpace(known.Command+known.Pattern+" "+known.Path), known.Agent, agents(known.Tasks, ", "), agents(known.Chain, " → "), string(input))
+	target := strings.TrimSpace(known.Command + known.Pattern + " " + known.Path)
+	return cmp.Or(target, known.Agent, agents(known.Tasks, ", "), agents(known.Chain, " → "), string(input))
 }
 
-// foldEnd keeps the end of a long text, where a test run has its verdict.
+// foldEnd keeps the end of a long text, where a test run has its summary.
 func foldEnd(text string) string {
 	const shown = 40
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
