@@ -17,13 +17,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/controllers"
+	"github.com/piloop/piloop/controllers/cluster"
+	"github.com/piloop/piloop/controllers/nodeagent"
 	"github.com/piloop/piloop/internal/client/kube"
+	"github.com/piloop/piloop/internal/node"
 	"github.com/piloop/piloop/internal/server"
 	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/test/rig"
@@ -49,7 +52,7 @@ var (
 
 var _ = BeforeSuite(func() {
 	binary := func(name string) string { return filepath.Join(rig.KubernetesDir(), name) }
-	cluster := &envtest.Environment{
+	environment := &envtest.Environment{
 		CRDDirectoryPaths: []string{filepath.Join(rig.Root(), "config", "crd")}, ErrorIfCRDPathMissing: true,
 		UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute,
 		ControlPlane: envtest.ControlPlane{
@@ -57,9 +60,9 @@ var _ = BeforeSuite(func() {
 		},
 	}
 	var err error
-	config, err = cluster.Start()
+	config, err = environment.Start()
 	Expect(err).NotTo(HaveOccurred())
-	DeferCleanup(cluster.Stop)
+	DeferCleanup(environment.Stop)
 	api, err = kube.NewClient(config)
 	Expect(err).NotTo(HaveOccurred())
 })
@@ -108,20 +111,22 @@ func startManager(setup func(ctrl.Manager) error) (stop func()) {
 	return stop
 }
 
-func startController() { startManager(controllers.SetupController) }
+func startController() {
+	startManager(func(mgr ctrl.Manager) error { return cluster.Setup(mgr, clock.RealClock{}) })
+}
 
 // startNode runs a node agent with the pi that is on PATH now.
 func startNode(name string, maxTurns int) (stop func()) {
 	GinkgoHelper()
 	dir := datadir.Dir(filepath.Join(dataDir, name))
 	Expect(os.MkdirAll(string(dir), 0o700)).To(Succeed())
-	node, err := server.OpenNode(ctx, server.NodeOptions{Name: name, Dir: dir, MaxTurns: maxTurns, CleanupTimeout: time.Minute, Output: server.Output{Logger: GinkgoLogr}})
+	agent, err := server.OpenNode(ctx, server.NodeOptions{Name: name, Dir: dir, Limits: node.Limits{MaxTurns: maxTurns, CleanupTimeout: time.Minute}, Output: server.Output{Logger: GinkgoLogr}})
 	Expect(err).NotTo(HaveOccurred())
-	stopManager := startManager(func(mgr ctrl.Manager) error { return controllers.SetupNode(mgr, node) })
+	stopManager := startManager(func(mgr ctrl.Manager) error { return nodeagent.Setup(mgr, agent) })
 	stop = func() {
 		stopManager()
-		node.Runner.Close()
-		Expect(node.Runner.Log.Close()).To(Succeed())
+		agent.Node.Close()
+		Expect(agent.Node.Log().Close()).To(Succeed())
 	}
 	DeferCleanup(stop)
 	return stop

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// ClusterOptions are what both halves need to run against a cluster.
+// ClusterOptions are what the controller and a node agent need to run against a cluster.
 type ClusterOptions struct {
 	// Kubeconfig is empty in a pod.
 	Kubeconfig string

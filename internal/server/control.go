@@ -9,39 +9,43 @@ import (
 	"time"
 
 	"github.com/piloop/piloop/internal/client/local"
-	"github.com/piloop/piloop/internal/node/runner"
+	"github.com/piloop/piloop/internal/node"
+	"github.com/piloop/piloop/internal/node/change"
 )
 
 // control decides when the server stops: on request, or when it has long been idle.
 type control struct {
-	runner      *runner.Runner
+	node        *node.Node
 	idleTimeout time.Duration
 	replaceable bool
-	asked       chan struct{}
-	ask         func()
+	// stopping is closed by stop.
+	stopping chan struct{}
+	stop     func()
 
 	mu         sync.Mutex
 	requests   int
 	lastActive time.Time
 }
 
-func newControl(turns *runner.Runner, idleTimeout time.Duration, replaceable bool) *control {
-	c := &control{runner: turns, idleTimeout: idleTimeout, replaceable: replaceable, asked: make(chan struct{}), lastActive: time.Now()}
-	c.ask = sync.OnceFunc(func() { close(c.asked) })
-	turns.OnChange(func(runner.Change) { c.touch(0) })
+func newControl(served *node.Node, idleTimeout time.Duration, replaceable bool) *control {
+	c := &control{node: served, idleTimeout: idleTimeout, replaceable: replaceable, stopping: make(chan struct{}), lastActive: time.Now()}
+	c.stop = sync.OnceFunc(func() { close(c.stopping) })
+	served.OnChange(func(change.Change) { c.touch(0) })
 	return c
 }
 
-// busy keeps the server up until done is called.
-func (c *control) busy() (done func()) {
+// beginRequest keeps the server up until done is called.
+func (c *control) beginRequest() (done func()) {
 	c.touch(1)
 	return func() { c.touch(-1) }
 }
 
+// touch notes activity, and adds to the count of open requests.
 func (c *control) touch(requests int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.requests, c.lastActive = c.requests+requests, time.Now()
+	c.requests += requests
+	c.lastActive = time.Now()
 }
 
 func (c *control) longIdle() bool {
@@ -52,31 +56,33 @@ func (c *control) longIdle() bool {
 
 // stopped is closed when the server should stop.
 func (c *control) stopped(ctx context.Context) <-chan struct{} {
-	context.AfterFunc(ctx, c.ask)
+	context.AfterFunc(ctx, c.stop)
 	go func() {
-		ticks := time.Tick(c.idleTimeout / 10) // Never, without a timeout.
+		ticks := time.Tick(c.idleTimeout / 10) // With no timeout, this never ticks.
 		for {
 			select {
-			case <-c.asked:
+			case <-c.stopping:
 				return
 			case <-ticks:
-				if c.longIdle() && c.runner.CloseIfIdle() {
-					c.ask()
+				if c.longIdle() && c.node.CloseIfIdle() {
+					c.stop()
 				}
 			}
 		}
 	}()
-	return c.asked
+	return c.stopping
 }
 
+// ServeHTTP describes the server. A DELETE also stops it.
 func (c *control) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method == http.MethodDelete && (!r.URL.Query().Has(local.IfIdleParam) || c.runner.CloseIfIdle()) {
-		c.ask()
+	if r.Method == http.MethodDelete && (!r.URL.Query().Has(local.IfIdleParam) || c.node.CloseIfIdle()) {
+		c.stop()
 	}
 	info := local.Describe(os.Environ())
-	info.Replaceable, info.ConfinesFiles = c.replaceable, c.runner.Workspaces.Host.ConfinesFiles()
+	info.Replaceable = c.replaceable
+	info.ConfinesFiles = c.node.Workspaces().Host.ConfinesFiles()
 	select {
-	case <-c.asked:
+	case <-c.stopping:
 		info.Stopping = true
 	default:
 	}

@@ -8,12 +8,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/controllers"
+	"github.com/piloop/piloop/controllers/cluster"
 	"github.com/piloop/piloop/internal/apiserver/aggregation"
 	"github.com/piloop/piloop/internal/apiserver/identity"
 	"github.com/piloop/piloop/internal/apiserver/subresources"
@@ -23,7 +26,7 @@ import (
 const (
 	controllerName = "piloop-controller"
 
-	publishRetry = time.Second
+	publishRetryDelay = time.Second
 	// publishInterval is how soon a replica finds that the APIService has been replaced.
 	publishInterval = 10 * time.Second
 )
@@ -48,29 +51,34 @@ func RunController(ctx context.Context, opts ControllerOptions) error {
 	}
 	defer stopMonitor()
 
-	self, identityErr := identity.New(controllerName, aggregation.ServiceHost)
-	live, clientErr := kube.NewClient(config)
-	listener, listenErr := opts.listen(ctx)
-	if err := errors.Join(identityErr, clientErr, listenErr); err != nil {
-		return err
-	}
-	api, err := aggregation.NewServer(aggregation.Options{Kubeconfig: opts.Kubeconfig, Listener: listener, Identity: self, Subresources: subresources.Forwarder(live, self)})
+	self, err := identity.New(controllerName, aggregation.ServiceHost)
 	if err != nil {
 		return err
 	}
-	mgr, err := NewManager(ctx, config, opts.LibraryLogger, func(o *ctrl.Options) {
-		o.LeaderElection, o.LeaderElectionReleaseOnCancel = true, true
-		o.LeaderElectionNamespace, o.LeaderElectionID = v1alpha1.SystemNamespace, controllerName
-		o.Cache.ByObject = map[client.Object]cache.ByObject{&coordinationv1.Lease{}: {Namespaces: map[string]cache.Config{v1alpha1.SystemNamespace: {}}}}
+	live, err := kube.NewClient(config)
+	if err != nil {
+		return err
+	}
+	listener, err := opts.listen(ctx)
+	if err != nil {
+		return err
+	}
+	api, err := aggregation.NewServer(aggregation.Options{
+		Kubeconfig:   opts.Kubeconfig,
+		Listener:     listener,
+		Identity:     self,
+		Subresources: subresources.Forwarder(live, self),
 	})
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(controllers.SetupController(mgr), controllers.SetupLiveness(mgr), countResources(mgr)); err != nil {
+	mgr, err := newControllerManager(ctx, config, opts)
+	if err != nil {
 		return err
 	}
 
-	defer context.AfterFunc(ctx, opts.Stopping)()
+	unregister := context.AfterFunc(ctx, opts.Stopping)
+	defer unregister()
 	parts, running := errgroup.WithContext(ctx)
 	parts.Go(func() error { return mgr.Start(running) })
 	parts.Go(func() error { return api.PrepareRun().RunWithContext(running) })
@@ -92,18 +100,34 @@ func RunController(ctx context.Context, opts ControllerOptions) error {
 	return nil // A stream that outlasts the shutdown is no failure.
 }
 
+func newControllerManager(ctx context.Context, config *rest.Config, opts ControllerOptions) (ctrl.Manager, error) {
+	mgr, err := NewManager(ctx, config, opts.LibraryLogger, func(o *ctrl.Options) {
+		o.LeaderElection = true
+		o.LeaderElectionReleaseOnCancel = true
+		o.LeaderElectionNamespace = v1alpha1.SystemNamespace
+		o.LeaderElectionID = controllerName
+		onlySystemNamespace := cache.ByObject{Namespaces: map[string]cache.Config{v1alpha1.SystemNamespace: {}}}
+		o.Cache.ByObject = map[client.Object]cache.ByObject{&coordinationv1.Lease{}: onlySystemNamespace}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mgr, errors.Join(cluster.Setup(mgr, clock.RealClock{}), cluster.SetupLiveness(mgr, clock.RealClock{}), countResources(mgr))
+}
+
+// keepPublished keeps this replica's certificate in the APIService, until the context ends.
 func keepPublished(ctx context.Context, opts ControllerOptions, live client.Client, self identity.Identity, published *atomic.Bool) {
-	for ctx.Err() == nil {
-		pause := publishInterval
+	publish := func(ctx context.Context) (bool, error) {
 		if err := aggregation.Publish(ctx, live, self.Leaf); err != nil {
 			opts.LibraryLogger.Error(err, "The certificate could not be published")
-			pause = publishRetry
-		} else if !published.Swap(true) {
+			return false, nil
+		}
+		if !published.Swap(true) {
 			opts.Logger.Info("The controller is ready")
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-		}
+		return true, nil
 	}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		_ = wait.PollUntilContextCancel(ctx, publishRetryDelay, true, publish) // It fails only when the context ends.
+	}, publishInterval)
 }

@@ -13,12 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/piloop/piloop/controllers"
+	"github.com/piloop/piloop/controllers/index"
 	"github.com/piloop/piloop/internal/client/kube"
 	"github.com/piloop/piloop/internal/server/metrics"
 )
 
-// NewManager returns a manager for either half of the reconcilers, or both.
+// NewManager returns a manager for the reconcilers of the controller, of a node agent, or of both.
 func NewManager(ctx context.Context, api *rest.Config, logger logr.Logger, edits ...func(*ctrl.Options)) (ctrl.Manager, error) {
 	options := ctrl.Options{
 		Scheme:         kube.Scheme,
@@ -35,7 +35,7 @@ func NewManager(ctx context.Context, api *rest.Config, logger logr.Logger, edits
 	if err != nil {
 		return nil, err
 	}
-	return mgr, controllers.SetupIndexes(ctx, mgr)
+	return mgr, index.Register(ctx, mgr.GetFieldIndexer())
 }
 
 // countResources exports the counts of resources once this process leads.
@@ -58,9 +58,10 @@ func startManager(ctx context.Context, mgr ctrl.Manager) *runningManager {
 		defer stopped()
 		err = mgr.Start(ctx)
 	}()
-	return &runningManager{running, func() error {
+	stop := func() error {
 		cancel()
 		<-running.Done()
 		return err
-	}}
+	}
+	return &runningManager{running: running, stop: stop}
 }

@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/controllers"
+	"github.com/piloop/piloop/controllers/nodeagent"
 	"github.com/piloop/piloop/internal/apiserver/aggregation"
 	"github.com/piloop/piloop/internal/apiserver/identity"
 	"github.com/piloop/piloop/internal/apiserver/subresources"
@@ -30,10 +30,10 @@ import (
 )
 
 const (
-	// requestPatience bounds the wait, at shutdown, for a diff or a push that is under way.
-	requestPatience = 5 * time.Second
-	// trustPatience is for an API server that is slow to say who the controllers are.
-	trustPatience = 10 * time.Second
+	// requestTimeout bounds the wait, at shutdown, for a diff or a push that is under way.
+	requestTimeout = 5 * time.Second
+	// trustTimeout bounds the wait for the API server to say who the controllers are.
+	trustTimeout = 10 * time.Second
 )
 
 // MemberOptions configure RunNode.
@@ -65,8 +65,8 @@ func RunNode(ctx context.Context, opts MemberOptions) error {
 	defer listener.Close()
 
 	opts.Credentials = []string{opts.Kubeconfig, config.BearerTokenFile, config.KeyFile}
-	return withNode(ctx, opts.NodeOptions, func(lifetime context.Context, node controllers.Node) error {
-		m := &member{MemberOptions: opts, node: node}
+	return withNode(ctx, opts.NodeOptions, func(lifetime context.Context, agent nodeagent.Options) error {
+		m := &member{MemberOptions: opts, agent: agent}
 		if err := m.join(ctx, config, listener.Addr()); err != nil {
 			return err
 		}
@@ -74,14 +74,15 @@ func RunNode(ctx context.Context, opts MemberOptions) error {
 	})
 }
 
+// member is a node agent in a cluster.
 type member struct {
 	MemberOptions
-	node controllers.Node
-	live client.Client
-	self identity.Identity
+	agent nodeagent.Options
+	live  client.Client
+	self  identity.Identity
 }
 
-// join returns once the node's name is its own.
+// join returns once this node agent holds the Lease for its name.
 func (m *member) join(ctx context.Context, config *rest.Config, address net.Addr) error {
 	holder, err := diskID(m.Dir)
 	if err != nil {
@@ -93,33 +94,35 @@ func (m *member) join(ctx context.Context, config *rest.Config, address net.Addr
 	if m.self, err = identity.New(m.Name, m.Host); err != nil {
 		return err
 	}
-	m.node.Member = &controllers.Member{
+	m.agent.Member = &nodeagent.Member{
 		Endpoint:     v1alpha1.Endpoint{Address: address.String(), Certificate: m.self.Leaf.Raw},
 		Heartbeat:    &heartbeat.Heartbeat{API: m.live, Node: m.Name, Holder: holder, Duration: m.LeaseDuration, Logger: m.Logger},
 		MinFreeBytes: m.MinFreeBytes,
 	}
-	return m.node.Member.Heartbeat.Claim(ctx)
+	return m.agent.Member.Heartbeat.Claim(ctx)
 }
 
 func (m *member) run(ctx, lifetime context.Context, config *rest.Config, listener net.Listener, ready *atomic.Bool) error {
-	mgr, err := NewManager(lifetime, config, m.LibraryLogger, OnlyNode(m.Name))
+	mgr, err := NewManager(lifetime, config, m.LibraryLogger, onlyNode(m.Name))
 	if err != nil {
 		return err
 	}
-	_, err = mgr.GetCache().GetInformer(lifetime, aggregation.APIService())
-	if err := errors.Join(err, controllers.SetupNode(mgr, m.node), mgr.Add(m.node.Member.Heartbeat)); err != nil {
+	if _, err := mgr.GetCache().GetInformer(lifetime, aggregation.APIService()); err != nil {
+		return err
+	}
+	if err := errors.Join(nodeagent.Setup(mgr, m.agent), mgr.Add(m.agent.Member.Heartbeat)); err != nil {
 		return err
 	}
 	controllersIn := func(api client.Reader) identity.Source {
 		return func() ([]*x509.Certificate, error) {
-			patient, cancel := context.WithTimeout(lifetime, trustPatience)
+			limited, cancel := context.WithTimeout(lifetime, trustTimeout)
 			defer cancel()
-			return aggregation.Controllers(patient, api)
+			return aggregation.Controllers(limited, api)
 		}
 	}
 	// During an outage the cache is all there is. After one it can be half a minute behind a new controller.
 	trust := m.self.Mutual(controllersIn(mgr.GetCache()), controllersIn(m.live))
-	server := serve(tls.NewListener(listener, trust), subresources.Handler(m.Name, m.live, m.node.Runner))
+	server := serve(tls.NewListener(listener, trust), subresources.Handler(m.Name, m.live, m.agent.Node))
 	defer server.Close()
 
 	reconcilers := startManager(lifetime, mgr)
@@ -135,21 +138,21 @@ func (m *member) run(ctx, lifetime context.Context, config *rest.Config, listene
 	case <-ctx.Done():
 	}
 
-	m.Logger.Info("Draining. Signal again to stop at once.", "turns", m.node.Runner.Running(), "timeout", m.DrainTimeout.String())
+	m.Logger.Info("Draining. Signal again to stop at once.", "turns", m.agent.Node.RunningTurns(), "timeout", m.DrainTimeout.String())
 	draining, cancel := context.WithTimeout(reconcilers.running, m.DrainTimeout)
 	defer cancel()
-	m.node.Runner.Drain(draining)
+	m.agent.Node.Drain(draining)
 	m.Stopping()
-	err = stopNode(lifetime, m.node, m.live, reconcilers)
+	err = stopNode(lifetime, m.agent, m.live, reconcilers)
 
-	answering, cancel := context.WithTimeout(lifetime, requestPatience)
+	answering, cancel := context.WithTimeout(lifetime, requestTimeout)
 	defer cancel()
-	_ = server.Shutdown(answering) // What outlasts that is cut, and its client is told.
+	_ = server.Shutdown(answering) // A request that takes longer is cut off, and its client sees an error.
 	return err
 }
 
-// OnlyNode has a manager watch only what is this node's.
-func OnlyNode(name string) func(*ctrl.Options) {
+// onlyNode limits a manager's cache to the objects of one node.
+func onlyNode(name string) func(*ctrl.Options) {
 	only := func(field, value string) cache.ByObject {
 		return cache.ByObject{Field: fields.OneTermEqualSelector(field, value)}
 	}
@@ -164,6 +167,7 @@ func OnlyNode(name string) func(*ctrl.Options) {
 	}
 }
 
+// diskID identifies the data directory, across restarts.
 func diskID(dir datadir.Dir) (string, error) {
 	id, err := os.ReadFile(dir.DiskID())
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(id) == 0 {

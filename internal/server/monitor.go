@@ -14,7 +14,7 @@ import (
 
 // serve answers on the listener until the returned server is closed.
 func serve(listener net.Listener, handler http.Handler) *http.Server {
-	// Its log would have a line for each stranger whose handshake fails.
+	// The error log is off, or it would have a line for every failed TLS handshake.
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(listener) }() // It returns when closed.
 	return server

@@ -10,28 +10,29 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/controllers"
-	"github.com/piloop/piloop/internal/builtin"
+	"github.com/piloop/piloop/controllers/nodeagent"
+	"github.com/piloop/piloop/internal/engines"
 	"github.com/piloop/piloop/internal/models"
-	"github.com/piloop/piloop/internal/node/relay"
-	"github.com/piloop/piloop/internal/node/runner"
+	"github.com/piloop/piloop/internal/node"
 	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/internal/server/metrics"
 	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/internal/version"
-	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
-	"github.com/piloop/piloop/pkg/piexec"
 )
 
-// statusPatience bounds the wait, at shutdown, for the last statuses to be written.
-const statusPatience = 5 * time.Second
+// At shutdown, the reconcilers get lastStatusTimeout to write the last statuses.
+const (
+	lastStatusTimeout       = 5 * time.Second
+	lastStatusCheckInterval = 10 * time.Millisecond
+)
 
-// Output is how a process tells of itself.
+// Output is how a process reports on itself.
 type Output struct {
 	Logger logr.Logger
 	// LibraryLogger takes the output of the Kubernetes libraries.
@@ -45,62 +46,55 @@ type Output struct {
 // NodeOptions configure a node agent.
 type NodeOptions struct {
 	Output
-	Name           string
-	Dir            datadir.Dir
-	MaxTurns       int
-	CleanupTimeout time.Duration
-	Standbys       int
-	StandbyTimeout time.Duration
-	// Provisional is that of controllers.Node.
+	node.Limits
+	Name string
+	Dir  datadir.Dir
+	// Provisional is described in nodeagent.Options.
 	Provisional bool
 	// Credentials are files that no agent may read, wherever they lie.
 	Credentials []string
 }
 
-// OpenNode opens a node's log and engines. The caller must own the directory, and close the
-// runner and then its log.
-func OpenNode(ctx context.Context, opts NodeOptions) (controllers.Node, error) {
-	// A conversation's record holds its path, which must not depend on the way that it was reached.
-	resolved, err := filepath.EvalSymlinks(string(opts.Dir))
+// OpenNode opens a node's log and engines, and returns what its reconcilers need. The caller must own the directory, and must
+// close the Node and then its log.
+func OpenNode(ctx context.Context, opts NodeOptions) (nodeagent.Options, error) {
+	// A conversation's record holds its path, which must not depend on the links that lead to it.
+	dir, err := filepath.EvalSymlinks(string(opts.Dir))
 	if err != nil {
-		return controllers.Node{}, err
+		return nodeagent.Options{}, err
 	}
-	opts.Dir = datadir.Dir(resolved)
-	host, err := os.Hostname()
+	hostname, err := os.Hostname()
 	if err != nil {
-		return controllers.Node{}, err
+		return nodeagent.Options{}, err
 	}
-	log, err := events.Open(ctx, opts.Dir.Events())
+	log, err := events.Open(ctx, datadir.Dir(dir).Events())
 	if err != nil {
-		return controllers.Node{}, err
+		return nodeagent.Options{}, err
 	}
-	modelRelay, err := relay.Start(ctx)
-	if err != nil {
-		return controllers.Node{}, errors.Join(err, log.Close())
-	}
-	pi := piexec.New(piexec.Options{DataDir: string(opts.Dir), Environ: os.Environ(), Host: host, Log: log})
-	turns, err := runner.New(ctx, runner.Options{
-		Log:            log,
-		Engines:        map[string]engine.Engine{v1alpha1.EnginePi: pi, v1alpha1.EngineBuiltin: builtin.New(log)},
-		Workspaces:     workspace.NewStore(string(opts.Dir), append(os.Environ(), "KUBECONFIG="+credentials(opts))),
-		Relay:          modelRelay,
-		Logger:         opts.Logger,
-		MaxTurns:       opts.MaxTurns,
-		CleanupTimeout: opts.CleanupTimeout,
-		Standbys:       opts.Standbys,
-		StandbyTimeout: opts.StandbyTimeout,
+	local, err := node.New(ctx, node.Options{
+		Limits:     opts.Limits,
+		Log:        log,
+		Workspaces: workspace.NewStore(dir, append(os.Environ(), "KUBECONFIG="+hiddenFiles(opts))),
+		Engines:    engines.New(engines.Options{DataDir: dir, Hostname: hostname, Environ: os.Environ(), Log: log}),
+		Clock:      clock.RealClock{},
+		Logger:     opts.Logger,
 	})
 	if err != nil {
-		turns.Close()
-		return controllers.Node{}, errors.Join(err, log.Close())
+		return nodeagent.Options{}, errors.Join(err, log.Close())
 	}
-	return controllers.Node{
-		Provisional: opts.Provisional, Name: opts.Name, Version: version.String(), Runner: turns, Getenv: os.Getenv, Endpoints: models.NewEndpoints(),
+	return nodeagent.Options{
+		Name:        opts.Name,
+		Version:     version.String(),
+		Node:        local,
+		Clock:       clock.RealClock{},
+		Getenv:      os.Getenv,
+		Endpoints:   models.NewEndpoints(),
+		Provisional: opts.Provisional,
 	}, nil
 }
 
-// credentials lists them as KUBECONFIG does, all of whose files confinement hides.
-func credentials(opts NodeOptions) string {
+// hiddenFiles lists the node agent's credentials in the form of KUBECONFIG, because the sandbox hides every file in that variable.
+func hiddenFiles(opts NodeOptions) string {
 	paths := filepath.SplitList(os.Getenv("KUBECONFIG"))
 	for _, path := range opts.Credentials {
 		if absolute, err := filepath.Abs(path); err == nil && path != "" {
@@ -110,9 +104,9 @@ func credentials(opts NodeOptions) string {
 	return strings.Join(paths, string(filepath.ListSeparator))
 }
 
-// withNode owns the directory, and keeps the node open, while the work runs. The work's context does
-// not end before it does, so that its parts can be stopped in order.
-func withNode(ctx context.Context, opts NodeOptions, work func(lifetime context.Context, node controllers.Node) error) error {
+// withNode owns the data directory, and keeps the node open, while run runs. run's context outlasts ctx, so that run can stop its
+// parts in order.
+func withNode(ctx context.Context, opts NodeOptions, run func(lifetime context.Context, agent nodeagent.Options) error) error {
 	if err := opts.Dir.Create(); err != nil {
 		return err
 	}
@@ -122,35 +116,44 @@ func withNode(ctx context.Context, opts NodeOptions, work func(lifetime context.
 	}
 	defer lock.Close()
 
-	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
-	defer end()
-	node, err := OpenNode(lifetime, opts)
+	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	agent, err := OpenNode(lifetime, opts)
 	if err != nil {
 		return err
 	}
-	defer node.Runner.Log.Close()
-	defer node.Runner.Close()
-	if err := metrics.WatchNode(string(opts.Dir), opts.MaxTurns, node.Runner.Running); err != nil {
+	defer agent.Node.Log().Close()
+	defer agent.Node.Close()
+	if err := metrics.WatchNode(string(opts.Dir), opts.MaxTurns, agent.Node.RunningTurns); err != nil {
 		return err
 	}
-	return work(lifetime, node)
+	return run(lifetime, agent)
 }
 
-// stopNode interrupts the running Turns, and lets them say so. If they cannot, the next start makes up for it.
-func stopNode(ctx context.Context, node controllers.Node, live client.Reader, reconcilers *runningManager) error {
-	node.Runner.Close()
-	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, statusPatience, true, func(ctx context.Context) (bool, error) {
-		var running v1alpha1.TurnList
-		err := live.List(ctx, &running, client.MatchingFields{"status.phase": string(v1alpha1.TurnRunning), "status.nodeName": node.Name})
-		return len(running.Items) == 0 && saysDraining(ctx, node, live), err
+// stopNode interrupts the running Turns, and gives the reconcilers time to say so. If they cannot, the next start makes up for it.
+func stopNode(ctx context.Context, agent nodeagent.Options, live client.Reader, reconcilers *runningManager) error {
+	agent.Node.Close()
+	_ = wait.PollUntilContextTimeout(ctx, lastStatusCheckInterval, lastStatusTimeout, true, func(ctx context.Context) (bool, error) {
+		return statusShowsStop(ctx, agent, live)
 	})
-	// Closing the log ends its streams, for which a server would wait.
-	return errors.Join(reconcilers.stop(), node.Runner.Log.Close())
+	stopErr := reconcilers.stop()
+	closeErr := agent.Node.Log().Close() // This ends the log's streams, which the HTTP server would wait for.
+	return errors.Join(stopErr, closeErr)
 }
 
-// saysDraining reports whether the controller can know that it must bind no Session here.
-func saysDraining(ctx context.Context, node controllers.Node, live client.Reader) bool {
-	var agent v1alpha1.NodeAgent
-	return node.Member == nil || live.Get(ctx, client.ObjectKey{Name: node.Name}, &agent) != nil ||
-		agent.Status.Condition(v1alpha1.ConditionReady).Reason == reason.NodeDraining
+// statusShowsStop reports whether no Turn of the node is shown as Running, and whether the controller knows to bind no Session here.
+func statusShowsStop(ctx context.Context, agent nodeagent.Options, live client.Reader) (bool, error) {
+	var running v1alpha1.TurnList
+	err := live.List(ctx, &running, client.MatchingFields{"status.phase": string(v1alpha1.TurnRunning), "status.nodeName": agent.Name})
+	if err != nil || len(running.Items) > 0 {
+		return false, err
+	}
+	if agent.Member == nil { // The controller stops with it.
+		return true, nil
+	}
+	var shown v1alpha1.NodeAgent
+	if err := live.Get(ctx, client.ObjectKey{Name: agent.Name}, &shown); err != nil {
+		return false, err
+	}
+	return shown.Status.Condition(v1alpha1.ConditionReady).Reason == reason.NodeDraining, nil
 }

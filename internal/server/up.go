@@ -7,8 +7,12 @@ import (
 	"os"
 	"time"
 
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/controllers"
+	"github.com/piloop/piloop/controllers/cluster"
+	"github.com/piloop/piloop/controllers/nodeagent"
 	"github.com/piloop/piloop/internal/apiserver/embedded"
 	"github.com/piloop/piloop/internal/apiserver/subresources"
 	piloopclient "github.com/piloop/piloop/internal/client"
@@ -38,12 +42,14 @@ type Options struct {
 // stops it.
 func Up(ctx context.Context, opts Options) error {
 	opts.Name = NodeName
-	return withNode(ctx, opts.NodeOptions, func(lifetime context.Context, node controllers.Node) error { return up(ctx, lifetime, opts, node) })
+	return withNode(ctx, opts.NodeOptions, func(lifetime context.Context, agent nodeagent.Options) error {
+		return up(ctx, lifetime, opts, agent)
+	})
 }
 
-func up(ctx, lifetime context.Context, opts Options, node controllers.Node) error {
-	control := newControl(node.Runner, opts.IdleTimeout, opts.Replaceable)
-	api, err := embedded.Start(lifetime, embedded.Options{Dir: opts.Dir, OnRequest: control.busy, Configure: subresources.Configure})
+func up(ctx, lifetime context.Context, opts Options, agent nodeagent.Options) error {
+	control := newControl(agent.Node, opts.IdleTimeout, opts.Replaceable)
+	api, err := embedded.Start(lifetime, embedded.Options{Dir: opts.Dir, OnRequest: control.beginRequest, Configure: subresources.Configure})
 	if err != nil {
 		return err
 	}
@@ -52,13 +58,8 @@ func up(ctx, lifetime context.Context, opts Options, node controllers.Node) erro
 	if err != nil {
 		return err
 	}
-	settings, _, err := opts.Model.Save(lifetime, c, os.Getenv, true)
-	if errors.Is(err, models.ErrNone) && opts.Model == (models.Flags{}) && opts.Engine == "" {
-		settings = nil
-	} else if err != nil {
-		return err
-	}
-	if err := piloopclient.SetEngine(lifetime, c, opts.Engine); err != nil {
+	settings, err := saveFlags(lifetime, c, opts)
+	if err != nil {
 		return err
 	}
 
@@ -66,7 +67,7 @@ func up(ctx, lifetime context.Context, opts Options, node controllers.Node) erro
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(controllers.SetupController(mgr), controllers.SetupNode(mgr, node), countResources(mgr)); err != nil {
+	if err := errors.Join(cluster.Setup(mgr, clock.RealClock{}), nodeagent.Setup(mgr, agent), countResources(mgr)); err != nil {
 		return err
 	}
 	stopMonitor, err := monitor(ctx, opts.MetricsAddress, func() bool { return ctx.Err() == nil })
@@ -76,7 +77,7 @@ func up(ctx, lifetime context.Context, opts Options, node controllers.Node) erro
 	defer stopMonitor()
 	reconcilers := startManager(lifetime, mgr)
 
-	api.Mux.UnlistedHandlePrefix(v1alpha1.SubresourcesPrefix, subresources.Handler(NodeName, c, node.Runner))
+	api.Mux.UnlistedHandlePrefix(v1alpha1.SubresourcesPrefix, subresources.Handler(NodeName, c, agent.Node))
 	api.Mux.UnlistedHandle("/metrics", metrics.Handler())
 	api.Mux.UnlistedHandle(local.ControlPath, control)
 	opts.Ready(settings)
@@ -87,5 +88,18 @@ func up(ctx, lifetime context.Context, opts Options, node controllers.Node) erro
 	case <-control.stopped(ctx):
 	}
 	opts.Stopping()
-	return stopNode(lifetime, node, c, reconcilers)
+	return stopNode(lifetime, agent, c, reconcilers)
+}
+
+// saveFlags records the model and the engine in Settings, and returns the Settings. They are nil if no flag asks for any, and
+// the environment names no model.
+func saveFlags(ctx context.Context, c client.Client, opts Options) (*v1alpha1.Settings, error) {
+	settings, _, err := opts.Model.Save(ctx, c, os.Getenv, true)
+	if errors.Is(err, models.ErrNone) && opts.Model == (models.Flags{}) && opts.Engine == "" {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return settings, piloopclient.SetEngine(ctx, c, opts.Engine)
 }

@@ -16,7 +16,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/node/runner"
+	"github.com/piloop/piloop/internal/node/change"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
@@ -118,7 +118,7 @@ var _ = everywhere("monitoring", func() {
 		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, func() bool { versions++; return turn.Finished() })).To(Succeed())
 		const transitions = 8
 		Expect(turn.Status.Usage.Requests).To(BeEquivalentTo(101))
-		Expect(versions).To(BeNumerically("<=", transitions+int(time.Since(begun)/runner.ProgressInterval)))
+		Expect(versions).To(BeNumerically("<=", transitions+int(time.Since(begun)/change.ProgressInterval)))
 	})
 })
 

@@ -1,7 +1,6 @@
 package subresources
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -10,8 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/node/runner"
+	localnode "github.com/piloop/piloop/internal/node"
 	"github.com/piloop/piloop/internal/node/workspace"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -24,20 +24,23 @@ type node struct {
 	receive func(ctx context.Context, session *v1alpha1.Session, repository string, body io.Reader) error
 }
 
-// Handler serves the subresources of the Sessions on the node with this name. Whoever mounts it
-// authorises the requests.
-func Handler(name string, api client.Reader, turns *runner.Runner) http.Handler {
+// Handler serves the subresources of the Sessions on the node with this name. Whoever mounts it authorises the requests.
+func Handler(name string, api client.Reader, local *localnode.Node) http.Handler {
+	served := node{api: api, events: local.Log(), workspaces: local.Workspaces()}
+	served.receive = func(ctx context.Context, session *v1alpha1.Session, repository string, body io.Reader) error {
+		return local.Receive(ctx, localnode.SessionRef{Key: client.ObjectKeyFromObject(session), ID: session.ID()}, repository, body)
+	}
 	return newMux(api, func(each route, w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
-		if cmp.Or(session.Status.NodeName, name) != name {
-			return unavailable("the Session is on node %s, not on %s; try again", session.Status.NodeName, name)
+		if boundTo := session.Status.NodeName; boundTo != "" && boundTo != name {
+			return unavailable("the Session is on node %s, not on %s; try again", boundTo, name)
 		}
-		// An empty log or diff would pass for the truth.
-		if furnished, err := turns.Furnished(r.Context(), session.ID()); err != nil || !furnished && session.Status.WorkDir != "" {
-			return cmp.Or[error](err, apierrors.NewResourceExpired(runner.ErrSessionLost.Message))
+		provisioned, err := local.Provisioned(r.Context(), session.ID())
+		if err != nil {
+			return err
 		}
-		receive := func(ctx context.Context, session *v1alpha1.Session, repository string, body io.Reader) error {
-			return turns.Receive(ctx, client.ObjectKeyFromObject(session), session.ID(), repository, body)
+		if !provisioned && session.Status.WorkDir != "" { // An empty log or diff would pass for the truth.
+			return apierrors.NewResourceExpired(problem.Message(localnode.ErrSessionLost))
 		}
-		return each.serve(node{api, turns.Log, turns.Workspaces, receive}, w, r, session)
+		return each.serve(served, w, r, session)
 	})
 }

@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/kube"
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/internal/problem"
@@ -30,7 +29,7 @@ func (n node) workspace(w http.ResponseWriter, r *http.Request, session *v1alpha
 	const maxWarnings = 20
 	var settings v1alpha1.Settings
 	err := n.api.Get(r.Context(), client.ObjectKey{Name: v1alpha1.SettingsName}, &settings)
-	files := n.workspaces.Workspace(session.ID(), plan.Sandbox(&settings))
+	files := n.workspaces.Workspace(session.ID(), plan.BaseConfig(&settings))
 	files.Warn = func(text string) {
 		switch count := len(w.Header().Values("Warning")); {
 		case count > maxWarnings:
@@ -112,10 +111,12 @@ func (n node) push(w http.ResponseWriter, r *http.Request, session *v1alpha1.Ses
 	if err != nil {
 		return err
 	}
-	sources, failure := kube.Sources(r.Context(), n.api, nil)
-	remote, err := plan.Remote(session, checkout, sources)
+	remote, err := plan.Remote(session, checkout, plan.FromAPI(r.Context(), n.api))
+	if p, ok := problem.As(err); ok {
+		return apierrors.NewBadRequest(p.Message)
+	}
 	if err != nil {
-		return cmp.Or[error](failure(), apierrors.NewBadRequest(problem.Message(err)))
+		return err
 	}
 	pushed, err := files.Push(r.Context(), push, remote)
 	if err != nil {

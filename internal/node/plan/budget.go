@@ -8,7 +8,7 @@ import (
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/models"
-	"github.com/piloop/piloop/pkg/engine"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -16,20 +16,25 @@ import (
 type Budget v1alpha1.Budget
 
 func budgetOf(session *v1alpha1.Session, settings *v1alpha1.Settings) Budget {
-	own, standard := session.Spec.Budget, settings.Spec.DefaultBudget
-	return Budget{cmp.Or(own.MaxTotalTokens, standard.MaxTotalTokens), cmp.Or(own.MaxCostUSD, standard.MaxCostUSD)}
+	own, defaults := session.Spec.Budget, settings.Spec.DefaultBudget
+	return Budget{
+		MaxTotalTokens: cmp.Or(own.MaxTotalTokens, defaults.MaxTotalTokens),
+		MaxCostUSD:     cmp.Or(own.MaxCostUSD, defaults.MaxCostUSD),
+	}
 }
 
-// Reached says whether a Session that has spent so much may send no further request.
-func (b Budget) Reached(spent events.Totals) *engine.Error {
+// Check returns a problem if a Session that has spent so much may send no further request.
+func (b Budget) Check(spent events.Totals) error {
 	tokens := spent.TotalInput() + spent.OutputTokens
 	switch {
 	case b.MaxTotalTokens != 0 && tokens >= b.MaxTotalTokens:
-		return engine.Errorf(reason.BudgetReached,
-			"The Session has used %d tokens, and its budget is %d. Raise its spec.budget.maxTotalTokens, and send another Turn to go on.", tokens, b.MaxTotalTokens)
+		return problem.New(reason.BudgetReached,
+			"The Session has used %d tokens, and its budget is %d. Raise its spec.budget.maxTotalTokens, and send another Turn to go on.",
+			tokens, b.MaxTotalTokens)
 	case b.MaxCostUSD != "" && rounded(spent.CostUSD) >= models.Dollars(b.MaxCostUSD):
-		return engine.Errorf(reason.BudgetReached,
-			"The Session has cost $%s, and its budget is $%s. Raise its spec.budget.maxCostUSD, and send another Turn to go on.", USD(spent.CostUSD), b.MaxCostUSD)
+		return problem.New(reason.BudgetReached,
+			"The Session has cost $%s, and its budget is $%s. Raise its spec.budget.maxCostUSD, and send another Turn to go on.",
+			USD(spent.CostUSD), b.MaxCostUSD)
 	}
 	return nil
 }

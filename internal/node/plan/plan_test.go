@@ -16,11 +16,11 @@ func getenv(name string) string {
 	}[name]
 }
 
-func telling(told models.EndpointInfo, goodEnough bool) Sources {
-	return Sources{Getenv: getenv, Told: func(engine.Model) (models.EndpointInfo, bool) { return told, goodEnough }}
+func endpointSays(info models.EndpointInfo, goodEnough bool) Sources {
+	return Sources{Getenv: getenv, Endpoint: func(engine.Model) (models.EndpointInfo, bool) { return info, goodEnough }}
 }
 
-var sources = telling(models.EndpointInfo{}, true)
+var sources = endpointSays(models.EndpointInfo{}, true)
 
 var _ = Describe("ResolveModel", func() {
 	It("resolves placeholders once, without the space around their values", func() {
@@ -31,17 +31,17 @@ var _ = Describe("ResolveModel", func() {
 
 	It("waits for what an endpoint tells, and refuses a window that no agent can work in", func() {
 		local := v1alpha1.Model{Name: "m", BaseURL: "http://h"}
-		_, problem := ResolveModel(local, telling(models.EndpointInfo{}, false))
-		Expect(problem).To(HaveField("Reason", reason.WaitingForNode))
-		_, problem = ResolveModel(local, telling(models.EndpointInfo{ContextWindow: 4096}, true))
-		Expect(problem).To(And(HaveField("Reason", reason.InvalidConfiguration), HaveField("Message", ContainSubstring("OLLAMA_CONTEXT_LENGTH"))))
-		Expect(ResolveModel(v1alpha1.Model{Name: "claude-sonnet-5-5", APIKey: "${KEY}"}, telling(models.EndpointInfo{}, false))).To(HaveField("ContextWindow", int64(1_000_000)))
+		_, err := ResolveModel(local, endpointSays(models.EndpointInfo{}, false))
+		Expect(err).To(HaveField("Reason", reason.WaitingForNode))
+		_, err = ResolveModel(local, endpointSays(models.EndpointInfo{ContextWindow: 4096}, true))
+		Expect(err).To(And(HaveField("Reason", reason.InvalidConfiguration), HaveField("Message", ContainSubstring("OLLAMA_CONTEXT_LENGTH"))))
+		Expect(ResolveModel(v1alpha1.Model{Name: "claude-sonnet-5-5", APIKey: "${KEY}"}, endpointSays(models.EndpointInfo{}, false))).To(HaveField("ContextWindow", int64(1_000_000)))
 	})
 
 	DescribeTable("names what is wrong, and never a value", func(baseURL, key, message string) {
-		_, problem := ResolveModel(v1alpha1.Model{Name: "m", BaseURL: baseURL, APIKey: key}, sources)
-		Expect(problem.Reason).To(Equal(reason.InvalidConfiguration))
-		Expect(problem.Message).To(And(ContainSubstring(message), Not(ContainSubstring("sk-secret"))))
+		_, err := ResolveModel(v1alpha1.Model{Name: "m", BaseURL: baseURL, APIKey: key}, sources)
+		Expect(err).To(HaveField("Reason", reason.InvalidConfiguration))
+		Expect(err.Error()).To(And(ContainSubstring(message), Not(ContainSubstring("sk-secret"))))
 	},
 		Entry("each unset variable", "${A}/${HOST}/${A}", "${B}", "${A}, ${B}."),
 		Entry("a blank variable", "http://h", "${BLANK}", "${BLANK}"),
@@ -95,18 +95,18 @@ var _ = Describe("Turn", func() {
 
 	It("refuses a policy for an MCP tool on Pi", func() {
 		in.Agent.Spec.MCPServers = []v1alpha1.MCPServer{{Name: "db", Tools: []v1alpha1.MCPTool{{Name: "drop", PermissionPolicy: v1alpha1.PolicyAlwaysAsk}}}}
-		_, problem := Turn(in)
-		Expect(problem).To(And(HaveField("Reason", reason.ToolPolicyNotSupported), HaveField("Message", ContainSubstring("(db) has always_ask"))))
+		_, err := Turn(in)
+		Expect(err).To(And(HaveField("Reason", reason.ToolPolicyNotSupported), HaveField("Message", ContainSubstring("(db) has always_ask"))))
 	})
 
 	It("hides the keys of all models, and a token in a URL, but not a host's name", func() {
 		in.Settings.Spec.Models[1].APIKey, in.Settings.Spec.Models[2].BaseURL = "${KEY}", "https://${HOST}/${NO_SCHEME}"
-		Expect(Turn(in)).To(HaveField("Sandbox.Secrets", And(ContainElements("sk-secret", "sk-secret:11434"), Not(ContainElement("llm.test")))))
+		Expect(Turn(in)).To(HaveField("Workspace.Secrets", And(ContainElements("sk-secret", "sk-secret:11434"), Not(ContainElement("llm.test")))))
 	})
 
 	It("lists the models when the chosen one is unknown", func() {
 		in.Agent.Spec.Model = "typo"
-		_, problem := Turn(in)
-		Expect(problem.Message).To(And(ContainSubstring(`Agent "scout" is "typo"`), ContainSubstring("first, default, agents, sessions")))
+		_, err := Turn(in)
+		Expect(err.Error()).To(And(ContainSubstring(`Agent "scout" is "typo"`), ContainSubstring("first, default, agents, sessions")))
 	})
 })

@@ -10,12 +10,13 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// offered returns the tools that the model gets, which are nil for the engine's defaults, and those of
-// them that wait for approval.
-func offered(tools []v1alpha1.Tool) (names, ask []string) {
+// offeredTools returns the names of the tools that the model gets, and of those among them that wait for approval.
+// Nil names mean the engine's default tools.
+func offeredTools(tools []v1alpha1.Tool) (names, ask []string) {
 	if tools != nil {
 		names = []string{}
 	}
@@ -23,15 +24,19 @@ func offered(tools []v1alpha1.Tool) (names, ask []string) {
 		if !ptr.Deref(tool.Enabled, true) || tool.PermissionPolicy == v1alpha1.PolicyNeverAllow {
 			continue
 		}
-		if names = append(names, tool.Name); tool.PermissionPolicy == v1alpha1.PolicyAlwaysAsk {
+		names = append(names, tool.Name)
+		if tool.PermissionPolicy == v1alpha1.PolicyAlwaysAsk {
 			ask = append(ask, tool.Name)
 		}
 	}
 	return names, ask
 }
 
-// checkToolPolicy refuses what Pi would ignore: its tools run without asking anyone.
-func checkToolPolicy(agent *v1alpha1.Agent) *engine.Error {
+// checkToolPolicies refuses the policies that an engine would ignore, because it runs every tool without asking.
+func checkToolPolicies(agent *v1alpha1.Agent, capabilities engine.Capabilities) error {
+	if capabilities.ToolPolicies {
+		return nil
+	}
 	var declared []string
 	for i, tool := range agent.Spec.Tools {
 		if !ptr.Deref(tool.Enabled, true) {
@@ -52,7 +57,7 @@ func checkToolPolicy(agent *v1alpha1.Agent) *engine.Error {
 	if declared == nil {
 		return nil
 	}
-	return engine.Errorf(reason.ToolPolicyNotSupported,
-		"Pi cannot enforce tool policies, and in Agent %q %s. Leave such a tool out of the list, allow it, or use the builtin engine.",
-		agent.Name, strings.Join(declared, " and "))
+	return problem.New(reason.ToolPolicyNotSupported,
+		"%s cannot enforce tool policies, and in Agent %q %s. Leave such a tool out of the list, allow it, or use the builtin engine.",
+		capabilities.Title, agent.Name, strings.Join(declared, " and "))
 }

@@ -1,96 +1,99 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
-	"github.com/piloop/piloop/internal/models"
-	"github.com/piloop/piloop/pkg/engine"
+	"github.com/piloop/piloop/internal/problem"
 )
 
-// Sources are where a plan's values come from.
-type Sources struct {
-	Getenv            models.Getenv
-	Secret, ConfigMap func(namespace, name string) Found
-	// Told returns what a model's endpoint says of it, and whether that is good enough to go on with.
-	Told func(engine.Model) (_ models.EndpointInfo, goodEnough bool)
-}
+// maxValueBytes bounds the value of a variable or a header.
+const maxValueBytes = 64 << 10
 
-// Found is the result of reading a Secret or a ConfigMap.
-type Found struct {
-	// Data is nil if it does not exist, or may not be read.
-	Data   map[string][]byte
-	Denied bool
-}
-
-// resolver reads values for objects of one namespace, and only from there. It keeps the first
-// problem, and each secret that it has handed out.
+// resolver reads the values of objects in one namespace, and only from that namespace.
 type resolver struct {
-	Sources
+	sources   Sources
 	namespace string
-	secrets   []string
-	problem   *engine.Error
+	// secrets are all that it has resolved so far. They are redacted from whatever the Turn records.
+	secrets []string
 }
 
-func (r *resolver) fail(code, format string, args ...any) {
-	r.problem = cmp.Or(r.problem, engine.Errorf(code, format, args...))
-}
-
-// hide also covers the value without its surrounding space, and each of its lines, since tools
-// print those.
-func (r *resolver) hide(value string) string {
+// addSecret also covers the value without its surrounding space, and each of its lines, because tools print those.
+func (r *resolver) addSecret(value string) {
 	r.secrets = append(r.secrets, value)
 	for line := range strings.Lines(value) {
 		r.secrets = append(r.secrets, strings.TrimSpace(line))
 	}
-	return value
 }
 
-func (r *resolver) read(source func(namespace, name string) Found, name v1alpha1.ObjectName) map[string][]byte {
-	found := source(r.namespace, string(name))
-	if found.Denied {
-		r.fail(reason.AccessDenied, "The node agents may not read Secrets and ConfigMaps, such as %q, in namespace %s. To allow that: "+
-			"kubectl create rolebinding piloop-node -n %[2]s --clusterrole=piloop-node-secrets --serviceaccount=piloop-system:piloop-node", name, r.namespace)
+// read turns the API's refusal into a problem, and its "not found" into the problem that is given.
+func (r *resolver) read(
+	source func(client.ObjectKey) (map[string][]byte, error), name v1alpha1.ObjectName, notFound error,
+) (map[string][]byte, error) {
+	data, err := source(client.ObjectKey{Namespace: r.namespace, Name: string(name)})
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, notFound
+	case apierrors.IsForbidden(err):
+		return nil, problem.New(reason.AccessDenied,
+			"The node agents may not read Secrets and ConfigMaps, such as %q, in namespace %s. To allow that: "+
+				"kubectl create rolebinding piloop-node -n %[2]s --clusterrole=piloop-node-secrets --serviceaccount=piloop-system:piloop-node",
+			name, r.namespace)
 	}
-	return found.Data
+	return data, err
 }
 
-func (r *resolver) wholeSecret(name v1alpha1.ObjectName) map[string][]byte {
-	data := r.read(r.Secret, name)
-	if data == nil {
-		r.fail(reason.SecretNotFound, "Secret %q does not exist in namespace %s. Create it.", name, r.namespace)
+func (r *resolver) wholeSecret(name v1alpha1.ObjectName) (map[string][]byte, error) {
+	notFound := problem.New(reason.SecretNotFound, "Secret %q does not exist in namespace %s. Create it.", name, r.namespace)
+	return r.read(r.sources.Secret, name, notFound)
+}
+
+func (r *resolver) secret(ref v1alpha1.SecretKeyRef) (string, error) {
+	data, err := r.wholeSecret(ref.Name)
+	if err != nil {
+		return "", err
 	}
-	return data
-}
-
-func (r *resolver) secret(ref v1alpha1.SecretKeyRef) string {
-	data := r.wholeSecret(ref.Name)
 	value, found := data[ref.Key]
 	if !found {
-		r.fail(reason.SecretNotFound, "Secret %q in namespace %s has no key %q, only [%s]. Add it.",
+		return "", problem.New(reason.SecretNotFound, "Secret %q in namespace %s has no key %q, only [%s]. Add it.",
 			ref.Name, r.namespace, ref.Key, strings.Join(slices.Sorted(maps.Keys(data)), ", "))
 	}
-	return r.hide(string(value))
+	r.addSecret(string(value))
+	return string(value), nil
 }
 
-func (r *resolver) values(all []v1alpha1.NamedValue) map[string]string {
-	const maxBytes = 64 << 10
+func (r *resolver) values(declared []v1alpha1.NamedValue) (map[string]string, error) {
 	values := map[string]string{}
-	for _, each := range all {
-		value := each.Value
-		if each.ValueFrom != nil {
-			// A Secret made from a file ends in a line break that is not meant.
-			if value = r.secret(each.ValueFrom.SecretKeyRef); !strings.Contains(strings.TrimRight(value, "\r\n"), "\n") {
-				value = strings.TrimRight(value, "\r\n")
-			}
+	for _, each := range declared {
+		value, err := r.value(each)
+		if err != nil {
+			return nil, err
 		}
-		if values[each.Name] = value; strings.Contains(value, "\x00") || len(value) > maxBytes {
-			r.fail(reason.InvalidConfiguration, "The value of %s must be text of at most 64 KiB. Correct it.", each.Name)
+		if strings.Contains(value, "\x00") || len(value) > maxValueBytes {
+			return nil, problem.New(reason.InvalidConfiguration, "The value of %s must be text of at most 64 KiB. Correct it.", each.Name)
 		}
+		values[each.Name] = value
 	}
-	return values
+	return values, nil
+}
+
+func (r *resolver) value(declared v1alpha1.NamedValue) (string, error) {
+	if declared.ValueFrom == nil {
+		return declared.Value, nil
+	}
+	value, err := r.secret(declared.ValueFrom.SecretKeyRef)
+	if err != nil {
+		return "", err
+	}
+	// A one-line Secret that was made from a file ends in a line break that is not meant.
+	if line := strings.TrimRight(value, "\r\n"); !strings.Contains(line, "\n") {
+		return line, nil
+	}
+	return value, nil
 }

@@ -51,14 +51,15 @@ func (q *Queue) Reserve(turn types.NamespacedName, priority bool) (_ *Place, has
 	return place, q.hasSlot(place)
 }
 
-// Cancel gives up the place of a Turn that has not started, if it has one.
-func (q *Queue) Cancel(turn types.NamespacedName) {
+// Cancel gives up the place of a Turn that has not started, and reports whether it had one.
+func (q *Queue) Cancel(turn types.NamespacedName) bool {
 	q.mu.Lock()
 	place := q.reservation(turn)
 	q.mu.Unlock()
 	if place != nil {
 		place.Release()
 	}
+	return place != nil
 }
 
 // Len counts the Turns that have a slot or wait for one.

@@ -13,13 +13,18 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/outcome"
 	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/internal/text/previous"
-	"github.com/piloop/piloop/pkg/engine"
 )
 
 // MaxAnswerBytes bounds what the parent gets of one child.
 const MaxAnswerBytes = 16 << 10
+
+var promptTooLong = outcome.Outcome{
+	Reason:  reason.InvalidConfiguration,
+	Message: fmt.Sprintf("Its text is over %d KiB. Pass the material in a file.", v1alpha1.MaxPromptBytes>>10),
+}
 
 // Call is a valid use of the tool.
 type Call struct {
@@ -42,7 +47,8 @@ func Parse(input json.RawMessage, roles []Role) (Call, error) {
 	if given.request != (request{}) {
 		modes = append(modes, []request{given.request})
 	}
-	switch modes = slices.DeleteFunc(modes, func(mode []request) bool { return len(mode) == 0 }); {
+	modes = slices.DeleteFunc(modes, func(mode []request) bool { return len(mode) == 0 })
+	switch {
 	case len(modes) != 1:
 		return Call{}, errors.New("give exactly one of: agent and task; tasks; chain")
 	case len(modes[0]) > MaxTasks:
@@ -58,18 +64,24 @@ func Parse(input json.RawMessage, roles []Role) (Call, error) {
 		if err != nil {
 			return Call{}, fmt.Errorf("task %d: %w", i+1, err)
 		}
-		task.Index, task.chained = i, len(given.Chain) > 0
+		task.Index = i
+		task.chained = len(given.Chain) > 0
 		call.tasks = append(call.tasks, task)
 	}
 	return call, nil
 }
 
+// checkStep checks the placeholders in a task of a chain.
 func checkStep(prompt string, first bool) error {
-	without, err := previous.Expand(prompt, nil)
-	if with, _ := previous.Expand(prompt, []previous.Output{{Text: "?"}}); err == nil && first && with != without {
+	withNothing, err := previous.Expand(prompt, nil)
+	if err != nil {
+		return err
+	}
+	withAnswer, _ := previous.Expand(prompt, []previous.Output{{Text: "?"}}) // It fails only where the first call does.
+	if usesPrevious := withAnswer != withNothing; first && usesPrevious {
 		return errors.New("nothing comes before it, for {previous} to become; for the text itself, write {{previous}}")
 	}
-	return err
+	return nil
 }
 
 func (r request) resolve(roles []Role, parallel bool) (Task, error) {
@@ -105,14 +117,14 @@ func (c Call) runParallel(ctx context.Context, do func(context.Context, Task) Re
 	var pool errgroup.Group
 	pool.SetLimit(MaxParallel)
 	for i, task := range c.tasks {
-		begun := make(chan struct{})
-		task.begun = sync.OnceFunc(func() { close(begun) })
+		started := make(chan struct{})
+		task.started = sync.OnceFunc(func() { close(started) })
 		pool.Go(func() error {
-			defer task.Begun()
+			defer task.Started()
 			results[i] = do(ctx, task)
 			return nil
 		})
-		<-begun
+		<-started
 	}
 	_ = pool.Wait() // A failure is a result.
 
@@ -120,7 +132,7 @@ func (c Call) runParallel(ctx context.Context, do func(context.Context, Task) Re
 	for i, result := range results {
 		sections = append(sections, fmt.Sprintf("## Task %d: %s\n\n%s", i+1, c.tasks[i].Role.Name, result.report()))
 	}
-	return strings.Join(sections, "\n\n"), slices.ContainsFunc(results, func(r Result) bool { return r.Failure != nil })
+	return strings.Join(sections, "\n\n"), slices.ContainsFunc(results, func(r Result) bool { return !r.Outcome.Succeeded() })
 }
 
 // runChain stops at the first failure. A single task is a chain of one, whose text stays as it is.
@@ -131,15 +143,16 @@ func (c Call) runChain(ctx context.Context, do func(context.Context, Task) Resul
 			task.Prompt, _ = previous.Expand(task.Prompt, []previous.Output{{Text: last.Answer}}) // Parse has tried it.
 		}
 		if len(task.Prompt) > v1alpha1.MaxPromptBytes {
-			last = Result{Failure: engine.Errorf(reason.InvalidConfiguration, "Its text is over %d KiB. Pass the material in a file.", v1alpha1.MaxPromptBytes>>10)}
+			last = Result{Outcome: promptTooLong}
 		} else {
 			last = do(ctx, task)
 		}
-		if last.Failure != nil && len(c.tasks) > 1 {
-			return fmt.Sprintf("Task %d of %d (%s) ended the chain. What the tasks have changed so far stays.\n\n%s", i+1, len(c.tasks), task.Role.Name, last.report()), true
+		if !last.Outcome.Succeeded() && len(c.tasks) > 1 {
+			return fmt.Sprintf("Task %d of %d (%s) ended the chain. What the tasks have changed so far stays.\n\n%s",
+				i+1, len(c.tasks), task.Role.Name, last.report()), true
 		}
 	}
-	return last.report(), last.Failure != nil
+	return last.report(), !last.Outcome.Succeeded()
 }
 
 func (r Result) report() string {
@@ -147,8 +160,9 @@ func (r Result) report() string {
 	if len(answer) < len(r.Answer) {
 		answer += fmt.Sprintf("\n[cut: the answer has %d bytes more, in the log of session/%s]", len(r.Answer)-len(answer), r.Session)
 	}
-	if r.Failure != nil {
-		answer = strings.TrimSpace(fmt.Sprintf("Failed with %s: %s\n\n%s", r.Failure.Reason, clip.Middle(r.Failure.Message, MaxAnswerBytes/4), answer))
+	if !r.Outcome.Succeeded() {
+		message := clip.Middle(r.Outcome.Message, MaxAnswerBytes/4)
+		answer = strings.TrimSpace(fmt.Sprintf("Failed with %s: %s\n\n%s", r.Outcome.Reason, message, answer))
 	} else if answer == "" {
 		answer = "(no answer)"
 	}

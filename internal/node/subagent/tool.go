@@ -8,10 +8,13 @@ import (
 	"strings"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/outcome"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// Name is the tool's.
+// Name is what the model calls the tool.
 const Name = "subagent"
 
 const (
@@ -20,6 +23,10 @@ const (
 	// MaxParallel is how many tasks of a call run at once.
 	MaxParallel = 4
 )
+
+// ErrNoParentWaits ends a Turn in a child's Session, unless the parent waits for that Turn.
+var ErrNoParentWaits = problem.New(reason.Cancelled,
+	"A subagent's Session runs one Turn, while its parent waits for that, and the parent does not. Send a Turn to the parent instead.")
 
 // Role is an Agent that can be given tasks.
 type Role struct {
@@ -30,15 +37,21 @@ type Role struct {
 	Writes bool
 }
 
-// Tool describes the roles to a model. Its schema requires nothing, so that Run gets to explain a mistake.
+// usage takes MaxTasks and MaxParallel.
+const usage = "Have other agents do tasks, each with a fresh context. An agent sees the working directory, but nothing of this " +
+	"conversation, so tell it all that it needs. You get only its final answer.\n" +
+	"Give exactly one of:\n" +
+	"- agent and task: one task, done in your working directory.\n" +
+	"- tasks: up to %d tasks, %d at a time. An agent that can write works in a private copy, and its changes come back as patches " +
+	"for you to apply. They are in .piloop/, even after a call that was cut short.\n" +
+	"- chain: up to %[1]d tasks, one after the other, in your working directory. {previous} in a task becomes the answer of the " +
+	"one before.\n" +
+	"The agents:"
+
+// Tool describes the roles to a model. Its schema requires nothing, so that Parse gets to explain a mistake.
 func Tool(roles []Role) engine.NodeTool {
 	var description strings.Builder
-	fmt.Fprintf(&description, `Have other agents do tasks, each with a fresh context. An agent sees the working directory, but nothing of this conversation, so tell it all that it needs. You get only its final answer.
-Give exactly one of:
-- agent and task: one task, done in your working directory.
-- tasks: up to %d tasks, %d at a time. An agent that can write works in a private copy, and its changes come back as patches for you to apply. They are in .piloop/, even after a call that was cut short.
-- chain: up to %[1]d tasks, one after the other, in your working directory. {previous} in a task becomes the answer of the one before.
-The agents:`, MaxTasks, MaxParallel)
+	fmt.Fprintf(&description, usage, MaxTasks, MaxParallel)
 	for _, role := range roles {
 		ability := "reads only"
 		if role.Writes {
@@ -64,13 +77,13 @@ type Task struct {
 	Files  v1alpha1.FileAccess
 
 	chained bool
-	begun   func()
+	started func()
 }
 
-// Begun lets the next task of a parallel call begin, so that they appear in their order.
-func (t Task) Begun() {
-	if t.begun != nil {
-		t.begun()
+// Started lets the next task of a parallel call start, so that the children are created in the order of their tasks.
+func (t Task) Started() {
+	if t.started != nil {
+		t.started()
 	}
 }
 
@@ -78,10 +91,9 @@ func (t Task) Begun() {
 type Result struct {
 	// Session is the child's name.
 	Session string
-	// Answer is whole.
-	Answer string
-	// Failure is nil if the child has succeeded.
-	Failure *engine.Error
-	// Notes tell what has become of the files of a child that had a copy.
+	// Answer is not cut.
+	Answer  string
+	Outcome outcome.Outcome
+	// Notes say what has become of the files of a child that had a copy.
 	Notes []string
 }

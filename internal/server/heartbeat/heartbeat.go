@@ -1,5 +1,4 @@
-// Package heartbeat keeps the Lease by which a node agent shows that it lives, and that no other has
-// its name.
+// Package heartbeat keeps a node agent's Lease. The Lease shows that the node agent is alive, and keeps another from using its name.
 package heartbeat
 
 import (
@@ -14,6 +13,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,8 +26,8 @@ const DefaultDuration = 40 * time.Second
 const (
 	prefix = "piloop-node-"
 	// renewals is how often a Lease is renewed within its duration.
-	renewals = 4
-	retry    = time.Second
+	renewals   = 4
+	retryDelay = time.Second
 )
 
 // ErrNameTaken means that a node agent with another data directory holds the Lease. Both would run
@@ -39,17 +39,19 @@ func Key(node string) client.ObjectKey {
 	return client.ObjectKey{Namespace: v1alpha1.SystemNamespace, Name: prefix + node}
 }
 
-// NodeOf returns the node whose Lease this is, if it is one's.
+// NodeOf returns the name of the node that a Lease belongs to, if it belongs to one.
 func NodeOf(lease client.Object) (node string, found bool) {
 	return strings.CutPrefix(lease.GetName(), prefix)
 }
 
-// Last returns when a Lease was renewed, by its holder's clock, and how long it lasts.
-func Last(lease *coordinationv1.Lease) (renewed time.Time, duration time.Duration) {
-	return ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time, time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+// LastRenewal returns when a Lease was renewed, by its holder's clock, and how long it lasts.
+func LastRenewal(lease *coordinationv1.Lease) (renewed time.Time, duration time.Duration) {
+	renewed = ptr.Deref(lease.Spec.RenewTime, metav1.MicroTime{}).Time
+	duration = time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+	return renewed, duration
 }
 
-// Heartbeat is one node agent's hold on its Lease.
+// Heartbeat takes and renews one node agent's Lease.
 type Heartbeat struct {
 	// API must not have a cache.
 	API  client.Client
@@ -62,45 +64,52 @@ type Heartbeat struct {
 	mu sync.Mutex
 }
 
-// Claim takes the Lease, waiting for the API server if need be. It outwaits another holder that has
-// stopped, and returns ErrNameTaken for one that has not.
+// Claim takes the Lease, and waits for the API server if need be. If another holder has the Lease, Claim waits for it to expire,
+// and returns ErrNameTaken if it is renewed meanwhile.
 func (h *Heartbeat) Claim(ctx context.Context) error {
 	var firstSeen time.Time
-	for {
-		err := h.write(ctx, func(renewed time.Time, duration time.Duration) error {
-			switch {
-			case !firstSeen.IsZero() && !renewed.Equal(firstSeen):
-				return ErrNameTaken
-			case time.Since(renewed) < duration:
-				firstSeen = renewed
-				return fmt.Errorf("a node agent with another data directory held it until %s", renewed.Add(duration).Format(time.RFC3339))
-			}
-			return nil
-		})
+	checkExpired := func(renewed time.Time, duration time.Duration) error {
+		switch {
+		case !firstSeen.IsZero() && !renewed.Equal(firstSeen):
+			return ErrNameTaken
+		case time.Since(renewed) < duration:
+			firstSeen = renewed
+			return fmt.Errorf("a node agent with another data directory held it until %s", renewed.Add(duration).Format(time.RFC3339))
+		}
+		return nil
+	}
+	return wait.PollUntilContextCancel(ctx, retryDelay, true, func(ctx context.Context) (bool, error) {
+		err := h.write(ctx, checkExpired)
 		if err == nil || errors.Is(err, ErrNameTaken) {
-			return err
+			return true, err
 		}
 		h.Logger.Info("Waiting for the node's Lease", "cause", err.Error())
-		if !sleep(ctx, retry) {
-			return ctx.Err()
-		}
-	}
+		return false, nil
+	})
 }
 
 // Start renews the Lease until the context ends, or another node agent has taken it.
 func (h *Heartbeat) Start(ctx context.Context) error {
-	for pause := h.Duration / renewals; sleep(ctx, pause); {
-		switch err := h.Renew(ctx); {
-		case errors.Is(err, ErrNameTaken):
-			return err
-		case err != nil && ctx.Err() == nil:
-			h.Logger.Error(err, "The node's Lease could not be renewed")
-			pause = min(retry, pause)
-		default:
-			pause = h.Duration / renewals
+	interval := h.Duration / renewals
+	delay := interval
+	nextDelay := wait.DelayFunc(func() time.Duration { return delay })
+	const immediate, sliding = false, true
+	err := nextDelay.Until(ctx, immediate, sliding, func(ctx context.Context) (bool, error) {
+		delay = interval
+		err := h.Renew(ctx)
+		if errors.Is(err, ErrNameTaken) {
+			return false, err
 		}
+		if err != nil && ctx.Err() == nil {
+			h.Logger.Error(err, "The node's Lease could not be renewed")
+			delay = min(retryDelay, interval)
+		}
+		return false, nil
+	})
+	if wait.Interrupted(err) {
+		return nil
 	}
-	return nil
+	return err
 }
 
 // Renew renews the Lease now.
@@ -108,8 +117,8 @@ func (h *Heartbeat) Renew(ctx context.Context) error {
 	return h.write(ctx, func(time.Time, time.Duration) error { return ErrNameTaken })
 }
 
-// write asks contest before it takes the Lease from another holder.
-func (h *Heartbeat) write(ctx context.Context, contest func(renewed time.Time, duration time.Duration) error) error {
+// write creates or renews the Lease. It takes the Lease from another holder only if mayTakeOver returns nil.
+func (h *Heartbeat) write(ctx context.Context, mayTakeOver func(renewed time.Time, duration time.Duration) error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, h.Duration/2)
@@ -120,7 +129,7 @@ func (h *Heartbeat) write(ctx context.Context, contest func(renewed time.Time, d
 	err := h.API.Get(ctx, key, lease)
 	absent := apierrors.IsNotFound(err)
 	if err == nil && ptr.Deref(lease.Spec.HolderIdentity, h.Holder) != h.Holder {
-		err = contest(Last(lease))
+		err = mayTakeOver(LastRenewal(lease))
 	}
 	if err != nil && !absent {
 		return err
@@ -132,13 +141,4 @@ func (h *Heartbeat) write(ctx context.Context, contest func(renewed time.Time, d
 		return h.API.Create(ctx, lease)
 	}
 	return h.API.Update(ctx, lease)
-}
-
-func sleep(ctx context.Context, duration time.Duration) (slept bool) {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/piloop/piloop/internal/node/runner"
+	"github.com/piloop/piloop/internal/node"
+	"github.com/piloop/piloop/internal/node/standby"
 	"github.com/piloop/piloop/internal/server"
 )
 
@@ -29,10 +30,10 @@ var serves = map[string]string{servesAnnotation: "true"}
 
 func addNodeFlags(flags *pflag.FlagSet, opts *server.NodeOptions) {
 	flags.IntVar(&opts.MaxTurns, "max-turns", defaultMaxTurns, "how many Turns run at once")
-	flags.IntVar(&opts.Standbys, "standby", runner.DefaultStandbys,
+	flags.IntVar(&opts.Standbys, "standby", standby.DefaultSize,
 		"how many idle Sessions have their next Pi started ahead, at about 110 MB each; 0 for none")
-	flags.DurationVar(&opts.StandbyTimeout, "standby-timeout", runner.DefaultStandbyTimeout, "how long an idle Session keeps that Pi")
-	flags.DurationVar(&opts.CleanupTimeout, "cleanup-timeout", runner.DefaultCleanupTimeout,
+	flags.DurationVar(&opts.StandbyTimeout, "standby-timeout", standby.DefaultTimeout, "how long an idle Session keeps that Pi")
+	flags.DurationVar(&opts.CleanupTimeout, "cleanup-timeout", node.DefaultCleanupTimeout,
 		"how long a Turn's processes get to end before it shows CleanupPending")
 }
 

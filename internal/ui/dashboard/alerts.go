@@ -86,7 +86,7 @@ func (d *Dashboard) installationAlerts(ctx context.Context) []alert {
 
 	var settings v1alpha1.SettingsList
 	d.resources.listShared(ctx, &settings)
-	ready := metav1.Condition{Status: metav1.ConditionFalse, Reason: reason.SettingsNotFound, Message: problem.Message(plan.NoSettings)}
+	ready := metav1.Condition{Status: metav1.ConditionFalse, Reason: reason.SettingsNotFound, Message: problem.Message(plan.ErrNoSettings)}
 	if len(settings.Items) > 0 {
 		ready = settings.Items[0].Status.Condition(v1alpha1.ConditionReady)
 	}

@@ -1,0 +1,152 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/utils/clock"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/controllers/apiclient"
+	"github.com/piloop/piloop/controllers/dependency"
+	"github.com/piloop/piloop/controllers/index"
+	"github.com/piloop/piloop/controllers/status"
+	"github.com/piloop/piloop/internal/problem"
+)
+
+// orderConditions are owned by orderReconciler until the Turn has a node.
+var orderConditions = status.TurnProgress
+
+// orderReconciler numbers the Turns of one Session, and binds them to the Session's node in that order. Its requests name the
+// Session, which need not exist.
+//
+// Within one second, only the resource version at creation says which Turn came first, and any write replaces that version.
+// So the first write to a Turn is its number. A Turn stays unbound until its dependencies are met, because they may be on any node.
+type orderReconciler struct {
+	api   apiclient.Client
+	clock clock.PassiveClock
+}
+
+func setupOrder(mgr ctrl.Manager, clock clock.PassiveClock) error {
+	r := &orderReconciler{api: apiclient.New(mgr, component, orderConditions), clock: clock}
+	isUnbound := func(turn client.Object) bool { return turn.(*v1alpha1.Turn).Status.NodeName == "" }
+	unbound := predicate.NewPredicateFuncs(isUnbound)
+	// The update that binds a Turn passes too, because a reconcile that found the Turn stale has left the later Turns unbound.
+	unbound.UpdateFunc = func(e event.UpdateEvent) bool { return isUnbound(e.ObjectOld) || isUnbound(e.ObjectNew) }
+	return apiclient.NewController(mgr, "order").
+		Watches(&v1alpha1.Turn{}, apiclient.EnqueueSessionOfTurn, builder.WithPredicates(unbound)).
+		Watches(&v1alpha1.Turn{}, apiclient.Enqueue(r.sessionsOfDependents)).
+		Watches(&v1alpha1.Session{}, &handler.EnqueueRequestForObject{}).
+		Complete(r)
+}
+
+func (r *orderReconciler) sessionsOfDependents(ctx context.Context, turn client.Object) (sessions []client.ObjectKey) {
+	dependents, _ := index.WaitingTurnsByDependency.List(ctx, r.api, client.ObjectKeyFromObject(turn)) // A running cache cannot fail.
+	for i := range dependents {
+		sessions = append(sessions, dependents[i].SessionKey())
+	}
+	return sessions
+}
+
+func (r *orderReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	session, err := apiclient.Find[v1alpha1.Session](ctx, r.api, req.NamespacedName)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	turns, err := index.TurnsBySession.List(ctx, r.api, req.NamespacedName)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+
+	var requeueAfter time.Duration
+	var lastWaiting *v1alpha1.Turn
+	unbound, lastOrder := unboundInOrder(turns)
+	for _, before := range unbound {
+		turn := before.DeepCopy()
+		if turn.Status.Order == 0 {
+			lastOrder++
+			turn.Status.Order = lastOrder
+		}
+		if err := r.bind(ctx, turn, session, lastWaiting); err != nil {
+			return ctrl.Result{}, err
+		}
+		// Stop at the first write that fails, so that the node never sees a Turn before the Turns that precede it.
+		if err := r.api.SaveStatus(ctx, before, turn); err != nil {
+			return apiclient.Result(requeueAfter, err)
+		}
+		if turn.Status.NodeName == "" && !turn.Finished() {
+			lastWaiting = turn
+			requeueAfter = apiclient.Sooner(requeueAfter, status.TimeLeftToStart(turn, r.clock.Now()))
+		}
+	}
+	return apiclient.Result(requeueAfter, nil)
+}
+
+// unboundInOrder returns the Turns that no node has, oldest first, and the highest number that any Turn has.
+func unboundInOrder(turns []v1alpha1.Turn) (unbound []*v1alpha1.Turn, lastOrder int64) {
+	for i := range turns {
+		lastOrder = max(lastOrder, turns[i].Status.Order)
+		if turns[i].Status.NodeName == "" {
+			unbound = append(unbound, &turns[i])
+		}
+	}
+	unnumbered := lastOrder + 1
+	slices.SortFunc(unbound, func(a, b *v1alpha1.Turn) int {
+		return cmp.Or(
+			cmp.Compare(cmp.Or(a.Status.Order, unnumbered), cmp.Or(b.Status.Order, unnumbered)),
+			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
+			cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), // They are decimal numbers.
+			cmp.Compare(a.ResourceVersion, b.ResourceVersion))
+	})
+	return unbound, lastOrder
+}
+
+// bind gives the Turn its Session's node, or shows why it has none. earlier is the Turn before it, if that one still waits.
+func (r *orderReconciler) bind(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session, earlier *v1alpha1.Turn) error {
+	if turn.Finished() {
+		status.Observe(turn)
+		return nil
+	}
+	err := r.checkBindable(ctx, turn, session, earlier)
+	if p, ok := problem.As(err); ok {
+		status.MarkNotStarted(turn, p, r.clock.Now())
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	turn.Status.SessionID = session.ID()
+	turn.Status.NodeName = session.Status.NodeName
+	return nil
+}
+
+func (r *orderReconciler) checkBindable(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session, earlier *v1alpha1.Turn) error {
+	if err := status.CheckMayStillStart(turn, r.clock.Now()); err != nil {
+		return err
+	}
+	if err := dependency.CheckAfter(ctx, r.api, turn); err != nil {
+		return err
+	}
+	if session == nil || session.DeletionTimestamp != nil {
+		return problem.New(reason.SessionNotFound, "Session %q does not exist. Apply it; its spec may be empty.", turn.Spec.SessionName)
+	}
+	if session.Status.NodeName == "" {
+		if ready := session.Status.Condition(v1alpha1.ConditionReady); ready.Reason != "" {
+			return problem.New(ready.Reason, "%s", ready.Message)
+		}
+		return problem.New(reason.WaitingForNode, "Session %q has no node yet. The Turn goes on once it has one.", session.Name)
+	}
+	if earlier != nil {
+		return dependency.Behind(earlier)
+	}
+	return nil
+}

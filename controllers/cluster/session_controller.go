@@ -1,0 +1,194 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/controllers/apiclient"
+	"github.com/piloop/piloop/controllers/dependency"
+	"github.com/piloop/piloop/controllers/index"
+	"github.com/piloop/piloop/controllers/status"
+	piloopclient "github.com/piloop/piloop/internal/client"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/problem"
+)
+
+// sessionConditions are owned by sessionReconciler until the Session has a node.
+var sessionConditions = []string{v1alpha1.ConditionReady, v1alpha1.ConditionStalled}
+
+// sessionReconciler gives a new Session its engine and its node, and deletes the Turns and children of a deleted Session.
+type sessionReconciler struct {
+	api      apiclient.Client
+	balancer balancer
+}
+
+func setupSession(mgr ctrl.Manager) error {
+	r := &sessionReconciler{api: apiclient.New(mgr, component, sessionConditions)}
+	createdOrDeleted := predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }}
+	return apiclient.NewController(mgr, "session").
+		For(&v1alpha1.Session{}).
+		Watches(&v1alpha1.Session{}, apiclient.Enqueue(r.relatives)).
+		Watches(&v1alpha1.Settings{}, apiclient.Enqueue(r.unboundSessions)).
+		Watches(&v1alpha1.NodeAgent{}, apiclient.Enqueue(r.unboundSessions)).
+		Watches(&v1alpha1.Turn{}, apiclient.EnqueueSessionOfTurn, builder.WithPredicates(createdOrDeleted)).
+		Complete(r)
+}
+
+func (r *sessionReconciler) unboundSessions(ctx context.Context, _ client.Object) []client.ObjectKey {
+	return index.SessionsByNode.Keys(ctx, r.api, client.ObjectKey{Name: ""})
+}
+
+// relatives returns the Sessions that may wait for this one: its forks and children to be bound, and its parent to be deleted.
+func (r *sessionReconciler) relatives(ctx context.Context, changed client.Object) []client.ObjectKey {
+	keys := index.SessionsBySource.Keys(ctx, r.api, client.ObjectKeyFromObject(changed))
+	if session := changed.(*v1alpha1.Session); session.Spec.Parent != nil {
+		keys = append(keys, dependency.SourceKey(session))
+	}
+	return keys
+}
+
+func (r *sessionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	session, err := apiclient.Find[v1alpha1.Session](ctx, r.api, req.NamespacedName)
+	if err != nil || session == nil {
+		return ctrl.Result{}, err
+	}
+	if session.DeletionTimestamp != nil {
+		return apiclient.Result(0, r.finalize(ctx, req.NamespacedName))
+	}
+	if err := r.addFinalizers(ctx, session); err != nil {
+		return apiclient.Result(0, err)
+	}
+	if session.Status.NodeName != "" {
+		return ctrl.Result{}, nil
+	}
+
+	before := session.DeepCopy()
+	err = r.bind(ctx, session)
+	if p, ok := problem.As(err); ok {
+		status.MarkNotReady(session, p)
+	} else if err != nil {
+		return ctrl.Result{}, err
+	}
+	return apiclient.Result(0, r.api.SaveStatus(ctx, before, session))
+}
+
+func (r *sessionReconciler) addFinalizers(ctx context.Context, session *v1alpha1.Session) error {
+	missing := slices.DeleteFunc(v1alpha1.SessionFinalizers(), func(name string) bool {
+		return controllerutil.ContainsFinalizer(session, name)
+	})
+	if len(missing) == 0 {
+		return nil
+	}
+	return r.api.PatchMetadata(ctx, session, func() { session.Finalizers = append(session.Finalizers, missing...) })
+}
+
+// bind sets the Session's id, engine and node, as far as it can.
+func (r *sessionReconciler) bind(ctx context.Context, session *v1alpha1.Session) error {
+	session.Status.ID = session.ID()
+	if session.Origin() != "" {
+		return r.bindBesideSource(ctx, session)
+	}
+	if err := r.pinEngine(ctx, session); err != nil {
+		return err
+	}
+	var nodes v1alpha1.NodeAgentList
+	if err := r.api.List(ctx, &nodes); err != nil {
+		return err
+	}
+	candidates, err := candidateNodes(session, nodes.Items)
+	if err != nil {
+		return err
+	}
+	session.Status.NodeName, err = r.balancer.choose(ctx, r.api, session, candidates)
+	return err
+}
+
+// bindBesideSource puts a fork or a child where its source's files are, with the engine that wrote them.
+func (r *sessionReconciler) bindBesideSource(ctx context.Context, session *v1alpha1.Session) error {
+	source, err := dependency.Source(ctx, r.api, session)
+	if err != nil {
+		return err
+	}
+	session.Status.Engine = source.Status.Engine
+	session.Status.NodeName = source.Status.NodeName
+	return nil
+}
+
+func (r *sessionReconciler) pinEngine(ctx context.Context, session *v1alpha1.Session) error {
+	if session.Status.Engine != "" {
+		return nil
+	}
+	// The cache may not have Settings that were applied just before the Session, and the engine is chosen for good.
+	settings, err := apiclient.Find[v1alpha1.Settings](ctx, r.api.Live, piloopclient.SettingsKey)
+	if err != nil {
+		return err
+	}
+	if settings == nil {
+		return plan.ErrNoSettings
+	}
+	session.Status.Engine = settings.Spec.LoopEngine.Provider
+	return nil
+}
+
+// finalize deletes the Turns and the children itself, because the embedded server has no garbage collector.
+func (r *sessionReconciler) finalize(ctx context.Context, key client.ObjectKey) error {
+	// With a stale cache, this could delete the Turns of a new Session that has the same name.
+	session, err := apiclient.Find[v1alpha1.Session](ctx, r.api.Live, key)
+	if err != nil || session == nil || session.DeletionTimestamp == nil {
+		return err
+	}
+	if session.Status.NodeName == "" { // No node has files of it.
+		if err := r.api.RemoveFinalizer(ctx, session, v1alpha1.FinalizerWorkspace); err != nil {
+			return err
+		}
+	}
+	if !controllerutil.ContainsFinalizer(session, v1alpha1.FinalizerTurns) {
+		return nil
+	}
+	// The Turns go first, because a running Turn can make more children.
+	if gone, err := r.deleteTurns(ctx, key); err != nil || !gone {
+		return err
+	}
+	if gone, err := r.deleteChildren(ctx, key); err != nil || !gone {
+		return err
+	}
+	return r.api.RemoveFinalizer(ctx, session, v1alpha1.FinalizerTurns)
+}
+
+func (r *sessionReconciler) deleteTurns(ctx context.Context, session client.ObjectKey) (allGone bool, err error) {
+	namespace := client.InNamespace(session.Namespace)
+	ofSession := client.MatchingFields{"spec.sessionName": session.Name}
+	if err := r.api.DeleteAllOf(ctx, &v1alpha1.Turn{}, namespace, ofSession); err != nil {
+		return false, err
+	}
+	var left v1alpha1.TurnList
+	if err := r.api.Live.List(ctx, &left, namespace, ofSession); err != nil {
+		return false, err
+	}
+	return len(left.Items) == 0, nil
+}
+
+func (r *sessionReconciler) deleteChildren(ctx context.Context, parent client.ObjectKey) (allGone bool, err error) {
+	var children v1alpha1.SessionList
+	ofParent := client.MatchingFields{"spec.parent.sessionName": parent.Name}
+	if err := r.api.Live.List(ctx, &children, client.InNamespace(parent.Namespace), ofParent); err != nil {
+		return false, err
+	}
+	for _, child := range children.Items {
+		if child.DeletionTimestamp != nil {
+			continue
+		}
+		if err := r.api.Delete(ctx, &child); client.IgnoreNotFound(err) != nil {
+			return false, err
+		}
+	}
+	return len(children.Items) == 0, nil
+}

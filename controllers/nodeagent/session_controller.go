@@ -1,0 +1,163 @@
+package nodeagent
+
+import (
+	"context"
+	"errors"
+
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/controllers/apiclient"
+	"github.com/piloop/piloop/controllers/index"
+	"github.com/piloop/piloop/controllers/status"
+	"github.com/piloop/piloop/internal/node"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/node/subagent"
+	"github.com/piloop/piloop/internal/node/workspace"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/pkg/engine"
+)
+
+// sessionConditions are owned by sessionReconciler once the Session is bound to its node.
+var sessionConditions = []string{
+	v1alpha1.ConditionReady, v1alpha1.ConditionStalled, v1alpha1.ConditionSessionBusy,
+	v1alpha1.ConditionCleanupPending, v1alpha1.ConditionContinuity,
+}
+
+// sessionReconciler provisions and deletes the Sessions that are bound to this node, and writes their status.
+type sessionReconciler struct{ reconciler }
+
+func (r *sessionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	session, err := apiclient.Find[v1alpha1.Session](ctx, r.api, req.NamespacedName)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if session == nil || session.Status.NodeName != r.Name {
+		r.rechecks.forget(req.NamespacedName)
+		return ctrl.Result{}, nil
+	}
+
+	var workspaceErr error
+	if session.DeletionTimestamp == nil {
+		workspaceErr = r.provision(ctx, session)
+	} else {
+		var deleted bool
+		deleted, workspaceErr = r.Node.DeleteSession(refOf(session))
+		if deleted {
+			return apiclient.Result(0, r.api.RemoveFinalizer(ctx, session, v1alpha1.FinalizerWorkspace))
+		}
+		if workspaceErr == nil { // The files are being removed, and there is nothing to show.
+			return ctrl.Result{}, nil
+		}
+	}
+
+	before := session.DeepCopy()
+	if err := r.updateStatus(ctx, session, workspaceErr); err != nil {
+		return ctrl.Result{}, err
+	}
+	recheck := r.rechecks.after(req.NamespacedName, isUnwatched(session.Status.Condition(v1alpha1.ConditionReady).Reason))
+	return apiclient.Result(recheck, r.api.SaveStatus(ctx, before, session))
+}
+
+// updateStatus sets the Session's status, and tells the node what to expect of the Session next.
+// workspaceErr says why the work directory is not ready, or why its deletion is not done.
+func (r *sessionReconciler) updateStatus(ctx context.Context, session *v1alpha1.Session, workspaceErr error) error {
+	facts, err := r.gatherFacts(ctx, session, workspaceErr)
+	if err != nil {
+		return err
+	}
+	planned, err := r.planNextTurn(ctx, session, facts)
+	if p, ok := problem.As(err); ok {
+		facts.PlanProblem = p
+	} else if err != nil {
+		return err
+	}
+	status.ProjectSession(session, facts)
+
+	if status.IsTrue(session, v1alpha1.ConditionReady) {
+		r.Node.SetNextPlan(session.ID(), &planned)
+	} else {
+		r.Node.SetNextPlan(session.ID(), nil)
+	}
+	if facts.Continuity.Reason == reason.ResumeRefused {
+		r.Node.WatchForRestore(refOf(session))
+	}
+	return nil
+}
+
+func (r *sessionReconciler) gatherFacts(ctx context.Context, session *v1alpha1.Session, workspaceErr error) (status.SessionFacts, error) {
+	key := client.ObjectKeyFromObject(session)
+	workspaceProblem, isProblem := problem.As(workspaceErr)
+	if workspaceErr != nil && !isProblem {
+		return status.SessionFacts{}, workspaceErr
+	}
+	snapshot, err := r.Node.Session(ctx, refOf(session))
+	if err != nil {
+		return status.SessionFacts{}, err
+	}
+	unfinished, err := index.UnfinishedTurnsBySession.List(ctx, r.api, key)
+	if err != nil {
+		return status.SessionFacts{}, err
+	}
+
+	parentStoppedWaiting := session.Spec.Parent != nil && r.Node.Child(key) == nil
+	facts := status.SessionFacts{
+		Running:         snapshot.Running,
+		Stopped:         session.Spec.Stopped || parentStoppedWaiting,
+		Totals:          &snapshot.Totals,
+		Leftover:        snapshot.Leftover,
+		Continuity:      snapshot.Continuity,
+		UnfinishedTurns: unfinished,
+	}
+	switch {
+	case workspaceErr == nil:
+		facts.WorkDir = snapshot.WorkDir
+		facts.Repositories = repositoriesOf(snapshot.Layout)
+	case errors.Is(workspaceErr, subagent.ErrNoParentWaits):
+		facts.Stopped = true
+	case errors.Is(workspaceErr, node.ErrSessionLost):
+		facts.Totals = nil
+		facts.Continuity = engine.Continuity{Reason: workspaceProblem.Reason, Message: workspaceProblem.Message}
+	default:
+		facts.WorkspaceProblem = workspaceProblem
+	}
+	return facts, nil
+}
+
+// planNextTurn returns how the Session's next Turn would run, or the problem that would hold it back or fail it.
+func (r *sessionReconciler) planNextTurn(ctx context.Context, session *v1alpha1.Session, facts status.SessionFacts) (plan.Plan, error) {
+	inputs, err := r.readInputs(ctx, r.api, session)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	planned, err := plan.Turn(inputs)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	agent, err := apiclient.Find[v1alpha1.NodeAgent](ctx, r.api, client.ObjectKey{Name: r.Name})
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	if check := status.EngineCheck(agent, session.Status.Engine); !check.Ready {
+		return plan.Plan{}, problem.New(check.Reason, "%s", check.Message)
+	}
+	if err := r.Node.Workspaces().CheckConfinement(planned.Workspace); err != nil {
+		return plan.Plan{}, err
+	}
+	if facts.Running || facts.Totals == nil { // A running Turn's last request may go past the budget, and still end well.
+		return planned, nil
+	}
+	return planned, planned.Budget.Check(*facts.Totals)
+}
+
+func repositoriesOf(layout *workspace.Layout) (repositories []v1alpha1.RepositoryStatus) {
+	if layout == nil {
+		return nil
+	}
+	for _, checkout := range layout.Repositories {
+		repositories = append(repositories, v1alpha1.RepositoryStatus{Name: checkout.Name, Commit: checkout.Commit, Missing: checkout.Missing})
+	}
+	return repositories
+}

@@ -1,0 +1,54 @@
+package nodeagent
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/controllers/apiclient"
+	"github.com/piloop/piloop/internal/node/change"
+)
+
+func setupSession(mgr ctrl.Manager, options Options) error {
+	r := &sessionReconciler{newReconciler(mgr, options, sessionConditions)}
+	allOnNode := apiclient.Enqueue(func(ctx context.Context, _ client.Object) []client.ObjectKey { return r.sessionsOnNode(ctx) })
+	forksOfSession := apiclient.Enqueue(func(ctx context.Context, source client.Object) []client.ObjectKey {
+		return r.keysOfWaitingForks(ctx, client.ObjectKeyFromObject(source))
+	})
+	sessionAndForksOfTurn := apiclient.Enqueue(func(ctx context.Context, turn client.Object) []client.ObjectKey {
+		session := turn.(*v1alpha1.Turn).SessionKey()
+		return append(r.keysOfWaitingForks(ctx, session), session)
+	})
+	return apiclient.NewController(mgr, "node-session").
+		For(&v1alpha1.Session{}, ifUpdate(moreThanUsageChanged)).
+		Watches(&v1alpha1.Session{}, forksOfSession).
+		Watches(&v1alpha1.Turn{}, sessionAndForksOfTurn, ifUpdate(turnConditionsChanged)).
+		Watches(&v1alpha1.Agent{}, apiclient.Enqueue(r.sessionsUsingAgent)).
+		Watches(&v1alpha1.Settings{}, allOnNode, ifUpdate(specChanged)).
+		Watches(&v1alpha1.NodeAgent{}, allOnNode, ifUpdate(checksChanged)).
+		WatchesRawSource(r.onNodeChange(func(_ context.Context, changed change.Change) []client.ObjectKey {
+			return []client.ObjectKey{changed.Session}
+		})).
+		Complete(r)
+}
+
+func (r *sessionReconciler) keysOfWaitingForks(ctx context.Context, source client.ObjectKey) (keys []client.ObjectKey) {
+	forks, _ := r.waitingForks(ctx, source) // A running cache cannot fail.
+	for i := range forks {
+		keys = append(keys, client.ObjectKeyFromObject(&forks[i]))
+	}
+	return keys
+}
+
+func turnConditionsChanged(before, after client.Object) bool {
+	return !equality.Semantic.DeepEqual(before.(*v1alpha1.Turn).Status.Conditions, after.(*v1alpha1.Turn).Status.Conditions)
+}
+
+func checksChanged(before, after client.Object) bool {
+	was, is := before.(*v1alpha1.NodeAgent).Status, after.(*v1alpha1.NodeAgent).Status
+	return !slices.Equal(was.Engines, is.Engines) || !equality.Semantic.DeepEqual(was.Models, is.Models)
+}

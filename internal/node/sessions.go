@@ -1,0 +1,137 @@
+package node
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/node/await"
+	"github.com/piloop/piloop/internal/node/change"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/node/provision"
+	"github.com/piloop/piloop/internal/node/session"
+	"github.com/piloop/piloop/internal/node/turn"
+	"github.com/piloop/piloop/internal/node/workspace"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/pkg/engine"
+	"github.com/piloop/piloop/pkg/events"
+)
+
+// maxRepairDelay is how soon the node notices a repair by hand, such as a restored file.
+const maxRepairDelay = 3 * time.Second
+
+// ErrSessionLost is the problem of a Session that once had a work directory here, and of which the node now knows nothing.
+// To provision it again would hide the loss.
+var ErrSessionLost = problem.New(reason.ResumeRefused, "The node has lost the Session's files and events, as when its disk is replaced. "+
+	"Restore its data directory, or create another Session.")
+
+// SessionRef identifies a Session.
+type SessionRef struct {
+	Key    types.NamespacedName
+	ID     string
+	Engine string
+}
+
+// SessionSnapshot is what the node knows of a Session.
+type SessionSnapshot struct {
+	Running bool
+	// Leftover names the processes of its last Turn, while they outlast it.
+	Leftover   string
+	Totals     events.Totals
+	Continuity engine.Continuity
+	WorkDir    string
+	// Layout is nil until the work directory is ready.
+	Layout *workspace.Layout
+}
+
+// Session returns a snapshot of a Session.
+func (n *Node) Session(ctx context.Context, ref SessionRef) (SessionSnapshot, error) {
+	var current events.Turn
+	if run := n.runIn(ref.ID); run != nil {
+		current = run.Snapshot()
+	}
+	otherTurns, err := n.services.Log.SessionTotals(ctx, ref.ID, current.UID)
+	if err != nil {
+		return SessionSnapshot{}, err
+	}
+	files, layout, err := n.services.Workspaces.Open(ref.ID, workspace.Config{})
+	if err != nil {
+		return SessionSnapshot{}, err
+	}
+	snapshot := SessionSnapshot{
+		Running:  current.FirstSeq != 0 && !current.Finished(),
+		Leftover: current.Leftover,
+		Totals:   otherTurns.Plus(current.Totals),
+		WorkDir:  files.Dir(),
+		Layout:   layout,
+	}
+	if engine := n.engines[ref.Engine]; engine != nil {
+		snapshot.Continuity, err = engine.Continuity(ctx, ref.ID, snapshot.WorkDir)
+	}
+	return snapshot, err
+}
+
+// Provisioned reports whether a Session has been given its work directory. A Session that has run a Turn counts as provisioned
+// whatever is on disk, because a new, empty directory would hide the loss of the first.
+func (n *Node) Provisioned(ctx context.Context, id string) (bool, error) {
+	layout, err := n.services.Workspaces.Layout(id)
+	if err != nil {
+		return false, err
+	}
+	if layout == nil {
+		return n.services.Log.HasTurns(ctx, id)
+	}
+	return n.sessions.Snapshot(id).State != session.Provisioning, nil // The layout is written just before that state ends.
+}
+
+// Provision works on the directory of a Session that is not Provisioned. It returns nil once that is ready, and until then the
+// problem to show. While a fork is being made, no further Turn of its source starts.
+func (n *Node) Provision(request provision.Request) error { return n.provisioner.Ensure(request) }
+
+// Child returns the child with this name, or nil unless its parent waits for it.
+func (n *Node) Child(key types.NamespacedName) *turn.Child { return n.services.Registry.Child(key) }
+
+// SetNextPlan says how a Session's next Turn would run, or with nil that none could. An idle Session gets a standby to match.
+func (n *Node) SetNextPlan(id string, planned *plan.Plan) { n.services.Standbys.SetPlan(id, planned) }
+
+// Receive stores the upload of a Session's repository. Unlike the commands, it lasts as long as the client sends.
+func (n *Node) Receive(ctx context.Context, ref SessionRef, repository string, body io.Reader) error {
+	sessionCtx, err := n.sessions.BeginUpload(ref.ID)
+	if err != nil {
+		return err
+	}
+	defer n.services.Changes.Publish(change.Change{Session: ref.Key})
+	defer n.sessions.EndUpload(ref.ID)
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	await.Link(sessionCtx, ctx, cancel)
+	return n.services.Workspaces.Workspace(ref.ID, workspace.Config{}).Receive(ctx, repository, body)
+}
+
+// WatchForRestore publishes a change once a Session that is lost or refused can be resumed again. No event announces a restored
+// file, so the node looks from time to time. That costs no reconcile and no API request.
+func (n *Node) WatchForRestore(ref SessionRef) {
+	if _, watched := n.awaitingRestore.LoadOrStore(ref.ID, true); watched {
+		return
+	}
+	ctx := n.sessions.Context()
+	go func() {
+		await.Retry(ctx, maxRepairDelay, func() bool { return n.sessions.Snapshot(ref.ID).Deleted || n.isResumable(ctx, ref) })
+		n.awaitingRestore.Delete(ref.ID)
+		if ctx.Err() == nil && !n.sessions.Snapshot(ref.ID).Deleted {
+			n.services.Changes.Publish(change.Change{Session: ref.Key})
+		}
+	}()
+}
+
+func (n *Node) isResumable(ctx context.Context, ref SessionRef) bool {
+	if provisioned, err := n.Provisioned(ctx, ref.ID); err != nil || !provisioned {
+		return false
+	}
+	snapshot, err := n.Session(ctx, ref)
+	return err == nil && snapshot.Continuity.Reason != reason.ResumeRefused
+}

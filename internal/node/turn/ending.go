@@ -1,0 +1,84 @@
+package turn
+
+import (
+	"slices"
+
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/outcome"
+	"github.com/piloop/piloop/internal/text/clip"
+	"github.com/piloop/piloop/pkg/events"
+)
+
+// maxOutputBytes bounds the answer in a Turn's status.
+const maxOutputBytes = 16 << 10
+
+// ending is what the node knows of a Turn once its work is over.
+type ending struct {
+	outcome outcome.Outcome
+	// leftover describes the processes that have not ended.
+	leftover string
+	// filesChanged is nil if the changes could not be counted.
+	filesChanged *int64
+}
+
+// finish stores the ending, and only then shows it.
+func (r *recorder) finish(end ending) error { return r.storeFinished(r.withEnding(end)) }
+
+// storeShownOutcome stores an ending that has been shown although it could not be stored.
+func (r *recorder) storeShownOutcome() error { return r.storeFinished(r.snapshot()) }
+
+// withEnding returns the Turn as it is with this ending.
+func (r *recorder) withEnding(end ending) events.Turn {
+	message, leftover := r.cleanMessage(end.outcome.Message), r.cleanMessage(end.leftover)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	turn := r.turn
+	turn.FinishedAt = r.services.Clock.Now()
+	turn.Reason, turn.Message = end.outcome.Reason, message
+	turn.Leftover = leftover
+	turn.FilesChanged = end.filesChanged
+	turn.Output = clip.Head(r.tally.answer.Text, maxOutputBytes)
+	turn.OutputTruncated = len(turn.Output) < len(r.tally.answer.Text)
+	turn.Totals = r.tally.totals.Plus(events.Totals{Requests: int64(len(r.tally.openRequests))})
+	turn.PendingApproval, turn.RateLimit = nil, ""
+	return turn
+}
+
+// storeFinished stores the outcome and the Turn's last events in one commit.
+func (r *recorder) storeFinished(turn events.Turn) error {
+	r.mu.Lock()
+	batch := r.tally.closingEvents(turn.Reason)
+	r.mu.Unlock()
+	switch turn.Reason {
+	case reason.Completed:
+		batch = append(batch, events.NewIdle(turn.Reason, false))
+	case reason.Cancelled:
+		batch = slices.Insert(batch, 0, events.New(events.UserInterrupt))
+		batch = append(batch, events.NewIdle(turn.Reason, false))
+	default:
+		batch = append(batch, events.NewError(turn.Reason, turn.Message, events.Exhausted), events.NewIdle(turn.Reason, true))
+	}
+	if err := r.clean(batch); err != nil {
+		return err
+	}
+	if err := r.services.Log.Finish(&turn, batch...); err != nil {
+		return err
+	}
+	r.show(turn)
+	return nil
+}
+
+// setLeftover stores what is now left of a finished Turn's processes.
+func (r *recorder) setLeftover(leftover string) (changed bool, err error) {
+	turn := r.snapshot()
+	leftover = r.cleanMessage(leftover)
+	if leftover == turn.Leftover {
+		return false, nil
+	}
+	if err := r.services.Log.SetLeftover(&turn, leftover); err != nil {
+		return false, err
+	}
+	turn.Leftover = leftover
+	r.show(turn)
+	return true, nil
+}

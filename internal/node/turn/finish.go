@@ -1,0 +1,125 @@
+package turn
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/node/await"
+	"github.com/piloop/piloop/internal/outcome"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/sandbox"
+	"github.com/piloop/piloop/pkg/engine"
+)
+
+const (
+	// maxCleanupDelay is how soon the node notices that a stuck process has gone, or that a full disk has room.
+	maxCleanupDelay = 500 * time.Millisecond
+	// snapshotTimeout bounds the git work that records a Turn's changes.
+	snapshotTimeout = 5 * time.Minute
+)
+
+// finish gives the Turn its outcome once its processes are gone, or once they have had the timeout to go.
+func (r *Run) finish(result outcome.Outcome, timeout time.Duration) {
+	leftover, err := r.releaseWithin(timeout)
+	if err != nil && result.Succeeded() {
+		result = outcome.Of(err)
+	}
+	if err := r.closeOpenChildren(); err != nil {
+		result = outcome.Of(err)
+	}
+
+	logger := r.services.Logger.WithValues("turn", r.Key.String())
+	ending := ending{outcome: result, leftover: leftover, filesChanged: r.recordChanges()}
+	if err := r.recorder.finish(ending); err != nil {
+		// A restart would contradict an outcome that is not stored. So the Turn fails, and Settle stores that when it can.
+		logger.Error(err, "The Turn's outcome could not be stored")
+		ending.outcome = outcome.Of(err)
+		r.recorder.show(r.recorder.withEnding(ending))
+	} else {
+		r.outcomeStored = true
+	}
+	logger.Info("Turn finished", "reason", ending.outcome.Reason)
+}
+
+// Settled reports whether a Turn that has an outcome is done with its Session: the outcome is stored, and no process is left.
+func (r *Run) Settled() bool { return r.outcomeStored && r.Snapshot().Leftover == "" }
+
+// Settle keeps trying until the Turn is Settled, or the context ends. The next node agent then goes on with it.
+func (r *Run) Settle(ctx context.Context) {
+	if !r.outcomeStored {
+		r.outcomeStored = await.Retry(ctx, maxCleanupDelay, func() bool { return r.recorder.storeShownOutcome() == nil })
+	}
+	if !r.outcomeStored {
+		return
+	}
+	leftover := r.Snapshot().Leftover
+	await.Retry(ctx, maxCleanupDelay, func() bool {
+		if leftover != "" {
+			leftover, _ = r.release() // The outcome stands. Damage to the conversation shows in the Session's Continuity.
+		}
+		changed, err := r.recorder.setLeftover(leftover)
+		if changed {
+			r.publish()
+		}
+		return leftover == "" && err == nil
+	})
+}
+
+// releaseWithin repeats release until no process is left, for at most the timeout.
+func (r *Run) releaseWithin(timeout time.Duration) (leftover string, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	await.Retry(ctx, maxCleanupDelay, func() bool {
+		leftover, err = r.release()
+		return leftover == ""
+	})
+	return leftover, err
+}
+
+// release has the engine give the Session back. While the Turn has processes it does not, and describes them instead.
+func (r *Run) release() (leftover string, err error) {
+	err = r.checkChildrenGone()
+	if err == nil {
+		err = r.sweep()
+	}
+	if err == nil {
+		err = r.engine.Release(context.Background(), r.SessionID(), string(r.UID))
+	}
+	if problem.Is(err, reason.CleanupPending) {
+		return problem.Message(err), nil
+	}
+	return "", err
+}
+
+// sweep kills what verify and the MCP servers have left, and returns a problem if it has found anything.
+func (r *Run) sweep() error {
+	if !r.needsSweep {
+		return nil
+	}
+	if left, _ := r.services.Workspaces.Sweep(r.SessionID()); len(left) > 0 {
+		return engine.Leftover(sandbox.Names(left))
+	}
+	return nil
+}
+
+// recordChanges takes the snapshot that diffs need, and returns how many files the Turn has changed. If that fails the count is
+// unknown, and the changes are counted with the next Turn's.
+func (r *Run) recordChanges() (filesChanged *int64) {
+	if !r.recorder.mayHaveChangedFiles() || r.layout != nil && r.layout.Shared.ReadOnly {
+		return new(int64(0))
+	}
+	if r.layout != nil && r.layout.Shared.Owner != "" {
+		return nil // A child that works in its parent's directory has its changes counted as the parent's.
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), snapshotTimeout)
+	defer cancel()
+	files, err := r.workspace.RecordChanges(ctx, string(r.UID))
+	if err != nil {
+		redacted := errors.New(r.recorder.secrets.String(err.Error()))
+		r.services.Logger.Error(redacted, "The Turn's changes could not be recorded", "turn", r.Key.String())
+		return nil
+	}
+	return new(int64(files))
+}

@@ -1,0 +1,89 @@
+package turn
+
+import (
+	"context"
+
+	"github.com/piloop/piloop/internal/node/await"
+	"github.com/piloop/piloop/internal/node/plan"
+	"github.com/piloop/piloop/internal/node/relay"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/server/metrics"
+	"github.com/piloop/piloop/pkg/engine"
+)
+
+// Input completes a plan's Turn with what only the node knows. The model is at the relay, and its key is the token.
+func (s *Services) Input(planned plan.Plan, token string) (engine.Turn, error) {
+	input, _, err := s.Workspaces.PrepareTurn(planned.Turn, planned.Workspace, planned.Skills)
+	if err != nil {
+		return engine.Turn{}, err
+	}
+	input.Model = s.Relay.ProxiedModel(input.Model, token)
+	input.NodeToolsURL = s.Relay.ToolsURL()
+	input.CleanupTimeout = s.CleanupTimeout
+	return input, nil
+}
+
+// Start does all that may keep the Turn from starting, and then claims it in the log. After nil the Turn counts as run, and the
+// caller must call Execute. After an error it has sent nothing and holds nothing. The Turn stops when the session context ends.
+func (r *Run) Start(session context.Context) error {
+	await.Link(session, r.ctx, r.cancel)
+	err := r.services.Registry.add(r)
+	if err == nil {
+		err = r.claim()
+	}
+	if err != nil {
+		r.Close()
+		return err
+	}
+	r.place.Start()
+	r.inbox.setOpen(r.Steerable)
+	return nil
+}
+
+// Close takes the Run out of the Registry. From then on only the log knows of it.
+func (r *Run) Close() {
+	r.cancel(nil)
+	r.services.Registry.remove(r)
+}
+
+func (r *Run) claim() error {
+	if err := r.recorder.loadBudget(r.ctx); err != nil {
+		return problem.OrStorageFailed(err)
+	}
+	if err := r.acquireEngine(); err != nil {
+		return problem.OrStorageFailed(err)
+	}
+	err := r.Confirm(r.ctx)
+	if err == nil {
+		err = problem.OrStorageFailed(r.recorder.claim(r.Plan.Turn.Prompt))
+	}
+	if err != nil {
+		r.releaseUnusedEngine()
+	}
+	return err
+}
+
+// acquireEngine has the engine take the Session, through the Session's standby if that fits, and sets the input.
+func (r *Run) acquireEngine() (err error) {
+	if r.layout, err = r.services.Workspaces.Layout(r.SessionID()); err != nil {
+		return err
+	}
+	if input, claimed := r.services.Standbys.Claim(r.ctx, r.Plan); claimed {
+		metrics.Launches.WithLabelValues(metrics.Standby).Inc()
+		r.input = input
+		return nil
+	}
+	if err := r.engine.Acquire(r.SessionID()); err != nil {
+		return err
+	}
+	metrics.Launches.WithLabelValues(metrics.Cold).Inc()
+	if r.input, err = r.services.Input(r.Plan, relay.NewToken()); err != nil {
+		r.releaseUnusedEngine()
+	}
+	return err
+}
+
+// releaseUnusedEngine undoes acquireEngine. No prompt was sent, but a standby's process may take a moment to end.
+func (r *Run) releaseUnusedEngine() {
+	_, _ = r.releaseWithin(r.services.CleanupTimeout) // Nothing has touched the conversation.
+}

@@ -1,0 +1,169 @@
+package node
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/node/change"
+	"github.com/piloop/piloop/internal/node/turn"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/pkg/engine"
+	"github.com/piloop/piloop/pkg/events"
+)
+
+// Turn returns what is known of a Turn, or nil if it has not started.
+func (n *Node) Turn(ctx context.Context, uid types.UID) (*events.Turn, error) {
+	if run := n.services.Registry.Get(uid); run != nil {
+		return new(run.Snapshot()), nil
+	}
+	return n.services.Log.Turn(ctx, string(uid))
+}
+
+// StartTurn claims a Turn and runs it in the background. Otherwise it returns why the Turn has to wait or cannot run, or the
+// error of the job's Confirm. A Turn that has not started keeps its place in the queue for slots, until LeaveQueue.
+func (n *Node) StartTurn(job turn.Job) error {
+	if err := n.sessions.CheckOpen(job.IsChild); err != nil {
+		return err
+	}
+	engine, err := n.Engine(job.Engine)
+	if err != nil {
+		return err
+	}
+	place, hasSlot := n.slots.Reserve(job.Key, job.IsChild)
+	if !hasSlot {
+		return problem.New(reason.NodeAtCapacity,
+			"The node runs as many Turns as --max-turns allows (%d). This one starts when a slot is free.", n.limits.MaxTurns)
+	}
+
+	run := turn.New(n.services, job, engine, place)
+	ctx, err := n.sessions.BeginTurn(job.SessionID(), run, job.IsChild)
+	if err != nil {
+		return err
+	}
+	if err := run.Start(ctx); err != nil {
+		n.abandon(run)
+		return err
+	}
+	go func() {
+		run.Execute()
+		n.cleanUp(run)
+		if !job.IsChild { // A child's Session runs only one Turn.
+			n.services.Standbys.Add(job.SessionID(), engine)
+		}
+		n.endTurn(run)
+	}()
+	return nil
+}
+
+// abandon gives back the Session of a Turn that has not started after all.
+func (n *Node) abandon(run *turn.Run) {
+	n.sessions.End(run.SessionID())
+	// Naming the Session would wake the same Turn again at once. Only a deletion, which may have found the Session busy, needs that.
+	var changed change.Change
+	if n.sessions.Snapshot(run.SessionID()).Deleted {
+		changed.Session = run.SessionKey
+	}
+	n.services.Changes.Publish(changed)
+}
+
+// cleanUp returns when a Turn that has its outcome is done with its Session, or when the node stops. It needs no slot for that.
+func (n *Node) cleanUp(run *turn.Run) {
+	if !run.Settled() {
+		n.sessions.BeginCleanup(run.SessionID())
+		run.ReleaseSlot()
+		run.Settle(n.sessions.Context())
+	}
+}
+
+func (n *Node) endTurn(run *turn.Run) {
+	run.Close()
+	n.sessions.End(run.SessionID())
+	run.ReleaseSlot()
+}
+
+// recoverTurns finishes, in the background, the Turns that an earlier node agent has left unsettled.
+func (n *Node) recoverTurns(ctx context.Context) error {
+	records, err := n.services.Log.TurnsToRecover(ctx)
+	if err != nil {
+		return err
+	}
+	var runs []*turn.Run
+	for _, record := range records {
+		engine, err := n.Engine(record.Engine)
+		if err != nil {
+			return err
+		}
+		run, err := turn.Recover(ctx, n.services, record, engine)
+		if err != nil {
+			return err
+		}
+		if _, err := n.sessions.BeginTurn(record.Session, run, false); err != nil {
+			return err
+		}
+		runs = append(runs, run)
+	}
+	for _, run := range runs { // Only now, so that each parent finds all its children.
+		go func() {
+			run.Interrupt()
+			n.cleanUp(run)
+			n.endTurn(run)
+		}()
+	}
+	return nil
+}
+
+// LeaveQueue gives up the place that a Turn which has not started has in the queue for slots.
+func (n *Node) LeaveQueue(key types.NamespacedName) {
+	if n.slots.Cancel(key) {
+		n.services.Changes.Publish(change.Change{}) // Standbys wait for the queue to shrink.
+	}
+}
+
+// StopTurn ends the running Turn with this name. The problem becomes its outcome. It does not wait.
+func (n *Node) StopTurn(key types.NamespacedName, cause error) { n.StopTurnsExcept(key, "", cause) }
+
+// StopTurnsExcept is StopTurn for every Turn of this name but the one with the UID. A Turn that was deleted by force can still be
+// running when another gets its name.
+func (n *Node) StopTurnsExcept(key types.NamespacedName, kept types.UID, cause error) {
+	for _, run := range n.services.Registry.All() {
+		if run.Key == key && run.UID != kept {
+			run.Stop(cause)
+		}
+	}
+}
+
+// Decide gives a running Turn the user's decision on a call.
+func (n *Node) Decide(uid types.UID, useID string, decision engine.Decision) {
+	if run := n.services.Registry.Get(uid); run != nil {
+		run.Decide(useID, decision)
+	}
+}
+
+// SteerableTurn names the Turn that runs in the Session, if that Turn still takes messages.
+func (n *Node) SteerableTurn(session string) (name string, found bool) {
+	if run := n.runIn(session); run != nil && run.TakesSteering() {
+		return run.Key.Name, true
+	}
+	return "", false
+}
+
+// Steer offers a message to the Turn that runs in the Session. The message's own Turn starts when the engine takes the message.
+func (n *Node) Steer(session string, message turn.Steering) {
+	if run := n.runIn(session); run != nil {
+		run.Steer(message)
+	}
+}
+
+// WithdrawSteering takes back the message of a Turn. When it returns, that Turn has either started, or will not start by itself.
+func (n *Node) WithdrawSteering(key types.NamespacedName) {
+	for _, run := range n.services.Registry.All() {
+		run.WithdrawSteering(key)
+	}
+}
+
+func (n *Node) runIn(session string) *turn.Run {
+	run, _ := n.sessions.Snapshot(session).Turn.(*turn.Run)
+	return run
+}
