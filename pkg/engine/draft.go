@@ -30,18 +30,21 @@ func (d *Draft) Write(sink Sink, block int, text string) {
 }
 
 // Finish returns the events for the whole message.
-func (d *Draft) Finish(sink Sink, thinking, text string) (said []events.Event) {
+func (d *Draft) Finish(sink Sink, thinking, text string) []events.Event {
 	if d.id == "" {
 		d.id = events.NewID()
 	}
 	sink.Preview(d.id, d.stripper.Flush())
-	if thinking = markup.Strip(thinking); thinking != "" {
-		said = append(said, events.NewText(events.AgentThinking, thinking))
+	thinking = markup.Strip(thinking)
+	text = markup.Strip(text)
+	var all []events.Event
+	if thinking != "" {
+		all = append(all, events.NewText(events.AgentThinking, thinking))
 	}
-	if text = markup.Strip(text); text != "" {
+	if text != "" {
 		answer := events.NewText(events.AgentMessage, text)
 		answer.ID = d.id
-		said = append(said, answer)
+		all = append(all, answer)
 	}
-	return said
+	return all
 }

@@ -10,20 +10,20 @@ import (
 
 // Engine runs Turns. The node agent runs one Turn of a Session at a time.
 type Engine interface {
-	// Check returns the engine's version, and an *Error if no Turn could run on this node.
+	// Check returns the engine's version, or a problem if no Turn could run on this node.
 	Check(ctx context.Context) (version string, err error)
 
-	// Acquire takes a Session for one Turn. If another owner has it, that is an *Error with
-	// reason.SessionBusy, and nothing has changed.
+	// Acquire takes a Session for one Turn. If another owner has it, it changes nothing and returns a problem
+	// with reason.SessionBusy.
 	Acquire(session string) error
 
-	// Run answers the prompt and tells the sink what happens. It stops when the context ends, and
-	// then returns the context's cause. An error that is no *Error is a failure to write.
+	// Run answers the prompt and reports to the sink what happens. It stops when the context ends, and
+	// then returns the context's cause. An error that is not a problem is a failure to write.
 	Run(ctx context.Context, turn Turn, sink Sink) error
 
-	// Release undoes Acquire, also one by a node agent that has died since. While the Turn has
-	// processes it returns an *Error with reason.CleanupPending, and must be called again. Any other
-	// error tells of harm to the conversation.
+	// Release undoes Acquire, even if an earlier node agent called that. While the Turn has processes it returns
+	// a problem with reason.CleanupPending, and must be called again. Any other error reports damage to the
+	// conversation.
 	Release(ctx context.Context, session, turnUID string) error
 
 	// Continuity says whether a Session's conversation can be resumed.
@@ -37,13 +37,13 @@ type Engine interface {
 	Delete(session string) error
 }
 
-// SlowStarter is an Engine that gains from being started ahead.
+// SlowStarter is an Engine that is faster if it is started before the Turn arrives.
 type SlowStarter interface {
 	// Prepare does, for a Session that nobody has acquired, all that Run would do before it needs the prompt.
 	Prepare(ctx context.Context, turn Turn) (Standby, error)
 }
 
-// Standby holds a Session for a Turn that has yet to come. It sends no request and runs no tool.
+// Standby holds a Session for its next Turn. It sends no request and runs no tool.
 type Standby interface {
 	// Fits reports whether it would do for this Turn exactly what a fresh start would.
 	Fits(ctx context.Context, turn Turn) bool
@@ -54,11 +54,11 @@ type Standby interface {
 	// Discard begins to end a Standby that was not claimed. It also ends by itself, if it fails.
 	Discard()
 
-	// Gone is closed when it has ended, and has let go of the Session.
+	// Gone is closed when it has ended, and has released the Session.
 	Gone() <-chan struct{}
 }
 
-// Continuity has reason.Verified, reason.LeaseRecovered or reason.ResumeRefused, and none before
+// Continuity has reason.Verified, reason.LeaseRecovered or reason.ResumeRefused, and no reason before
 // there is a conversation.
 type Continuity struct {
 	Reason  string
@@ -73,7 +73,8 @@ type Fork struct {
 	TurnUID string
 }
 
-// Origin tells where a fork has begun. last is the source's last Turn that it has, if there is one.
+// Origin returns the sentence that says where a fork begins. last is the last of the source's Turns that the fork
+// includes, or nil.
 func Origin(last *events.Turn, hasHistory bool) string {
 	switch {
 	case last != nil:
@@ -99,8 +100,8 @@ type Node interface {
 	// Tools waits for the Turn's MCP servers, and returns all tools that the node agent runs.
 	Tools(ctx context.Context) (NodeTools, error)
 
-	// Explain says what is behind the error of a model request, as the engine's client has worded it.
-	// It returns nil unless the error is the relay's.
+	// Explain returns the cause of a failed model request, given the error text of the engine's client.
+	// It returns nil unless the error came from the relay.
 	Explain(errorText string) *RequestFailure
 
 	// AppendHistory is Sink.Append with entries for the Session's history, in the same commit.
@@ -115,7 +116,7 @@ type Node interface {
 	// Ask waits for the user's decision on the agent.tool_use with this id.
 	Ask(ctx context.Context, useID string) (Decision, error)
 
-	// Steering returns the messages that have come for the Turn since it was last called, having stored them as events.
+	// Steering returns the messages that have arrived for the Turn since the last call. It has stored them as events.
 	Steering() ([]string, error)
 }
 

@@ -24,7 +24,7 @@ const ThinkingOff = "off"
 // ThinkingLevels are in rising order.
 var ThinkingLevels = []string{ThinkingOff, "minimal", "low", "medium", "high", "xhigh", "max"}
 
-// BytesPerToken estimates what no provider has counted, and TokensPerImage likewise.
+// These estimate the size of content that no provider has counted yet.
 const (
 	BytesPerToken  = 4
 	TokensPerImage = 1200
@@ -32,12 +32,12 @@ const (
 
 // Model is a model with its placeholders resolved, and with all that is known of it.
 type Model struct {
-	// Name is what Settings calls the model, and ID what its provider does.
+	// Name is what Settings calls the model, and ID is what its provider calls it.
 	Name    string
 	ID      string
 	API     string
 	BaseURL string
-	// Host is the provider's, by which engines know its habits. It stays when BaseURL becomes the relay's.
+	// Host is the provider's host name, from which engines infer its quirks. It stays when BaseURL points at the relay.
 	Host string
 	// APIKey is empty for a keyless server.
 	APIKey string
@@ -67,7 +67,7 @@ func (c Compat) Has(name string) bool { return c[name] == true }
 // Allows reports whether a switch is on. One that is unset is on.
 func (c Compat) Allows(name string) bool { return c[name] != false }
 
-// Word returns a field's value, or nothing.
+// Word returns a field's text, or "".
 func (c Compat) Word(name string) string {
 	word, _ := c[name].(string)
 	return word
@@ -91,10 +91,11 @@ func (m Model) Levels() []string {
 }
 
 // NearestLevel rounds a thinking level up to one that the model takes, or else down, as Pi does.
-func (m Model) NearestLevel(wanted string) (nearest string) {
-	nearest = ThinkingOff
-	for _, nearest = range m.Levels() {
-		if slices.Index(ThinkingLevels, nearest) >= slices.Index(ThinkingLevels, wanted) {
+func (m Model) NearestLevel(wanted string) string {
+	nearest := ThinkingOff
+	for _, level := range m.Levels() {
+		nearest = level
+		if slices.Index(ThinkingLevels, level) >= slices.Index(ThinkingLevels, wanted) {
 			break
 		}
 	}
@@ -116,10 +117,11 @@ func (m Model) URL(path string) (*url.URL, error) {
 		return nil, err
 	}
 	base := strings.TrimRight(address.Path, "/")
-	if m.API == AnthropicMessages { // People write this one both with and without its version.
+	if m.API == AnthropicMessages { // People write this URL both with and without its version.
 		base = strings.TrimSuffix(base, "/v1") + "/v1"
 	}
-	address.Path, address.RawPath = base+path, ""
+	address.Path = base + path
+	address.RawPath = ""
 	return address, nil
 }
 

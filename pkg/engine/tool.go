@@ -14,7 +14,7 @@ const MCPPrefix = "mcp__"
 
 var notInToolName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
-// FitToolName makes a name one that every provider takes for a tool.
+// FitToolName changes a name so that every provider accepts it for a tool.
 func FitToolName(name string) string { return clip.Head(notInToolName.ReplaceAllString(name, "_"), 64) }
 
 // NodeTools are the tools that the node agent runs for a Turn.
@@ -37,7 +37,7 @@ type NodeTool struct {
 
 // NodeToolCall is what an engine posts, after it has reported the agent.tool_use.
 type NodeToolCall struct {
-	// Number tells the calls of a Turn apart. A repeated call for subagents starts no further ones.
+	// Number identifies the call within its Turn. Repeating a call for subagents does not start them again.
 	Number int             `json:"number"`
 	Name   string          `json:"name"`
 	Input  json.RawMessage `json:"input"`
@@ -56,15 +56,15 @@ type Image struct {
 	Data     []byte `json:"data"`
 }
 
-// Event returns the agent.tool_result. It tells of each image, and of whether the model gets to see it.
+// Event returns the agent.tool_result. It mentions each image, and says whether the model gets to see it.
 func (r ToolResult) Event(useID string, model Model) events.Event {
-	fate := "shown to the model and not stored here"
+	note := "shown to the model and not stored here"
 	if !model.Images {
-		fate = fmt.Sprintf("not shown to the model, since model %q takes no images", model.Name)
+		note = fmt.Sprintf("not shown to the model, since model %q takes no images", model.Name)
 	}
 	text := r.Text
 	for _, image := range r.Images {
-		text += fmt.Sprintf("\n[an image of type %s, %s]", image.MIMEType, fate)
+		text += fmt.Sprintf("\n[an image of type %s, %s]", image.MIMEType, note)
 	}
 	event := events.NewToolResult(useID, text, r.Failed)
 	event.Truncated = len(r.Images) > 0

@@ -11,12 +11,12 @@ type Turn struct {
 	// Session is the Session's id, which is safe as a file name.
 	Session string
 	WorkDir string
-	// OwnDir takes the file with the instructions. It is WorkDir, unless that is another Session's.
+	// OwnDir is where an engine may write the instructions. It is WorkDir, unless WorkDir belongs to a parent.
 	OwnDir string
 	Prompt string
 	Model  Model
 
-	// System is the Agent's part of the system prompt, and Project that of the work directory.
+	// System is the Agent's part of the system prompt, and Project is the work directory's part.
 	System, Project string
 	// Tools is an allow-list. Nil means the engine's defaults, and empty means none.
 	Tools []string
@@ -24,7 +24,7 @@ type Turn struct {
 	Ask        []string
 	Skills     []Skill
 	MCPServers []MCPServer
-	// NodeTools are offered whatever Tools says. Node.Tools adds those of the MCPServers to them.
+	// NodeTools are offered whatever Tools says. Node.Tools adds the tools of the MCPServers.
 	// Another process posts a call to NodeToolsURL, with the model's key.
 	NodeTools    []NodeTool
 	NodeToolsURL string
@@ -65,7 +65,7 @@ type MCPServer struct {
 	URL     string
 	Headers map[string]string
 
-	// Policy holds for each tool that has none in Policies, which are by the server's own names.
+	// Policy applies to each tool that has no entry in Policies. Policies uses the server's own names for its tools.
 	Policy   Policy
 	Policies map[string]Policy
 }

@@ -9,14 +9,14 @@ import (
 
 type object = map[string]any
 
-// pisMargin is how many tokens of the window Pi never asks the model to fill.
-const pisMargin = 4096
+// piMargin is how many tokens of the window Pi never asks the model to fill.
+const piMargin = 4096
 
-// padding is added both to the window that Pi is told and to its reserve. In a small window, Pi's margin would
+// padding is added both to the window in Pi's configuration and to its reserve. In a small window, Pi's margin would
 // leave an answer no room long before a compaction is due.
-func padding(model engine.Model) int64 { return max(pisMargin-model.ContextWindow/16, 0) }
+func padding(model engine.Model) int64 { return max(piMargin-model.ContextWindow/16, 0) }
 
-// configFiles are by their names in Pi's private directory.
+// configFiles returns the files of Pi's private directory, by name.
 func configFiles(turn engine.Turn) object {
 	return object{"models.json": modelsConfig(turn.Model), "settings.json": settingsConfig(turn.Model)}
 }
@@ -27,7 +27,9 @@ func modelsConfig(model engine.Model) object {
 	if model.API == engine.AnthropicMessages {
 		baseURL = strings.TrimSuffix(baseURL, "/v1") // Pi adds it.
 	}
-	entry := object{"id": model.ID, "contextWindow": model.ContextWindow + padding(model), "maxTokens": model.MaxTokens, "reasoning": model.Reasoning}
+	entry := object{
+		"id": model.ID, "contextWindow": model.ContextWindow + padding(model), "maxTokens": model.MaxTokens, "reasoning": model.Reasoning,
+	}
 	if model.Images {
 		entry["input"] = []string{"text", "image"}
 	}
@@ -37,14 +39,15 @@ func modelsConfig(model engine.Model) object {
 	if model.Compat != nil {
 		entry["compat"] = model.Compat
 	}
-	return object{"providers": object{provider: object{"baseUrl": baseURL, "api": model.API, "apiKey": "$" + keyAlias, "models": []object{entry}}}}
+	declared := object{"baseUrl": baseURL, "api": model.API, "apiKey": "$" + keyAlias, "models": []object{entry}}
+	return object{"providers": object{provider: declared}}
 }
 
 func settingsConfig(model engine.Model) object {
 	return object{
 		"cacheWarming":       "off",
 		"shellCommandPrefix": "unset " + keyAlias,
-		// The relay says whether a request is tried again, and holds it for as long as the provider needs.
+		// The relay says whether a request is tried again, and delays it for as long as the provider needs.
 		"retry":             object{"maxRetries": math.MaxInt32, "baseDelayMs": 1, "maxAgentDelayMs": 1},
 		"httpIdleTimeoutMs": 0,
 		"compaction":        object{"reserveTokens": model.Reserve() + padding(model), "keepRecentTokens": model.KeepRecent()},

@@ -1,36 +1,37 @@
 package piexec
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// schemaVersion is the format of conversation that piloop starts.
+// schemaVersion is the format of the conversations that piloop starts.
 const schemaVersion = 3
 
-// refusalsOfPi are what Pi says on stderr when it will not resume a conversation.
-var refusalsOfPi = []string{"Session file is not a valid pi session", "Stored session working directory does not exist"}
+// refusalMessagesOfPi are what Pi prints on stderr when it will not resume a conversation.
+var refusalMessagesOfPi = []string{"Session file is not a valid pi session", "Stored session working directory does not exist"}
 
-func refusal(path string, cause error) *engine.Error {
-	return engine.Errorf(reason.ResumeRefused,
-		"The conversation cannot be resumed: %v. Repair that, for example by restoring %s, or create a Session with spec.forkFrom to go on from the last intact Turn.",
-		cause, path)
+func errRefused(path, cause string) error {
+	return problem.New(reason.ResumeRefused,
+		"The conversation cannot be resumed: %s. Repair that, for example by restoring %s, "+
+			"or create a Session with spec.forkFrom to go on from the last intact Turn.", cause, path)
 }
 
-// resume makes sure that Pi will find the conversation as it was left, and stores the verdict.
+// resume checks that Pi will find the conversation as it was left, and stores the result.
 func (e *Engine) resume(ctx context.Context, turn engine.Turn, notice string) (*events.Conversation, error) {
 	state, err := e.conversation(ctx, turn)
 	if err != nil {
@@ -38,156 +39,119 @@ func (e *Engine) resume(ctx context.Context, turn engine.Turn, notice string) (*
 	}
 	before := *state
 	state.Notice = notice
-	return state, e.judge(turn.Session, before, state, e.examine(turn.Session, turn.WorkDir, state))
+	checkErr := e.checkResumable(turn.Session, turn.WorkDir, state)
+	return state, e.storeCheck(turn.Session, before, state, checkErr)
 }
 
-// conversation returns the record of the Session's conversation, having begun one if there was none.
+// conversation returns the record of the Session's conversation. It creates the conversation if there is none.
 func (e *Engine) conversation(ctx context.Context, turn engine.Turn) (*events.Conversation, error) {
 	state, err := e.options.Log.Conversation(ctx, turn.Session)
-	if err == nil && (state == nil || state.Size == 0) {
-		return e.begin(turn.Session, turn.WorkDir, nil)
+	if err != nil {
+		return nil, err
 	}
-	return state, err
+	if state != nil && state.Size > 0 {
+		return state, nil
+	}
+	state = e.newRecord(turn.Session)
+	if hasContent(state.Path) && !holdsOnlyHeader(state.Path, state.HeaderID) {
+		return state, nil // The file is not overwritten. Its recorded size stays 0, so checkResumable refuses it.
+	}
+	return e.createConversation(turn.Session, turn.WorkDir, strings.NewReader(""))
 }
 
-// begin records a new conversation's identity before any Pi has seen it, so that a first Turn
-// which crashes spoils nothing. The history, if any, follows the header.
-func (e *Engine) begin(session, workDir string, history io.Reader) (*events.Conversation, error) {
-	path := e.files(session).conversation
-	state := &events.Conversation{HeaderID: strings.ReplaceAll(session, "_", "-"), Schema: schemaVersion, Path: path}
-	first, err := json.Marshal(header{
+func (e *Engine) newRecord(session string) *events.Conversation {
+	return &events.Conversation{HeaderID: strings.ReplaceAll(session, "_", "-"), Schema: schemaVersion, Path: e.files(session).conversation}
+}
+
+// createConversation writes a header and then the entries. It records the conversation's identity before any Pi has
+// seen the file, so that a first Turn that crashes spoils nothing.
+func (e *Engine) createConversation(session, workDir string, entries io.Reader) (*events.Conversation, error) {
+	state := e.newRecord(session)
+	firstLine, err := json.Marshal(header{
 		Type: "session", Version: state.Schema, ID: state.HeaderID, Timestamp: time.Now().UTC().Format(time.RFC3339), Cwd: workDir,
 	})
 	if err != nil {
 		return nil, err
 	}
-	first = append(first, '\n')
-	if history == nil && hasContent(path) && !holdsOnlyHeader(path, state.HeaderID) {
-		return state, nil // Its size stays 0, and examine refuses it.
-	}
-
-	var sum checksum
-	_, _ = sum.Write(first)
-	state.Size, state.Checksum = int64(len(first)), uint32(sum)
-	content := io.MultiReader(strings.NewReader(string(first)), cmp.Or(history, io.Reader(strings.NewReader(""))))
-	if err := writeDurably(path, content); err != nil {
+	firstLine = append(firstLine, '\n')
+	if err := writeDurably(state.Path, io.MultiReader(bytes.NewReader(firstLine), entries)); err != nil {
 		return nil, err
 	}
+	state.Size = int64(len(firstLine))
+	state.Checksum = crc32.Checksum(firstLine, checksumTable)
 	return state, e.options.Log.SaveConversation(session, *state)
 }
 
-func hasContent(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Size() != 0
-}
-
-// holdsOnlyHeader recognises the work of a begin that died before it could record it.
-func holdsOnlyHeader(path, id string) bool {
-	file, err := openConversation(path, os.O_RDONLY)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	content, _ := io.ReadAll(io.LimitReader(file, maxHeaderBytes))
-	var found header
-	return json.Unmarshal(content, &found) == nil && found.ID == id
-}
-
-func writeDurably(path string, content io.Reader) error {
-	draft, err := os.OpenFile(path+draftSuffix, os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = io.Copy(draft, content)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return errors.Join(os.Rename(draft.Name(), path), syncDir(filepath.Dir(path)))
-}
-
-// examine returns the damage, if there is any. It changes no file.
-func (e *Engine) examine(session, workDir string, state *events.Conversation) error {
-	path := e.files(session).conversation
-	switch _, err := os.Stat(workDir); {
-	case state.Path != path:
+// checkResumable returns a damage if the conversation cannot be resumed. It changes no file.
+func (e *Engine) checkResumable(session, workDir string, state *events.Conversation) error {
+	if state.Path != e.files(session).conversation {
 		return damagef("its file was recorded at %s, and the data directory has moved since", state.Path)
-	case errors.Is(err, fs.ErrNotExist):
+	}
+	if _, err := os.Stat(workDir); errors.Is(err, fs.ErrNotExist) {
 		return damagef("its work directory %s is missing", workDir)
-	case state.Size == 0:
-		if hasContent(path) {
+	}
+	if state.Size == 0 {
+		if hasContent(state.Path) {
 			return damage("its file has content, but the node's log has no record of it")
 		}
 		return nil
 	}
-	_, err := inspect(path, state, false)
+	_, err := verifyFile(state)
 	return err
 }
 
-func inspect(path string, state *events.Conversation, sync bool) (events.Checkpoint, error) {
-	file, err := openConversation(path, os.O_RDWR)
-	if err != nil {
-		return events.Checkpoint{}, err
+// storeCheck stores the state with the result of a check. A damage is stored as a refusal, and returned as a problem.
+func (e *Engine) storeCheck(session string, before events.Conversation, state *events.Conversation, checkErr error) error {
+	if checkErr != nil && !isDamage(checkErr) {
+		return checkErr
 	}
-	defer file.Close()
-	reached, err := verify(file, state)
-	if err == nil && sync {
-		err = file.Sync() // Pi never does, and the record must not run ahead of the disk.
+	var refusal error
+	state.Refusal = ""
+	state.RefusedByPi = false
+	if checkErr != nil {
+		refusal = errRefused(e.files(session).conversation, checkErr.Error())
+		state.Refusal = problem.Message(refusal)
 	}
-	return reached, err
+	if *state != before {
+		if err := e.options.Log.SaveConversation(session, *state); err != nil {
+			return err
+		}
+	}
+	return refusal
 }
 
-// judge stores the state with the refusal that the finding amounts to, and returns that refusal.
-func (e *Engine) judge(session string, before events.Conversation, state *events.Conversation, finding error) error {
-	var verdict error
-	state.Refusal, state.RefusedByPi = "", false
-	if _, damaged := errors.AsType[damage](finding); damaged {
-		refused := refusal(e.files(session).conversation, finding)
-		state.Refusal, verdict = refused.Message, refused
-	} else if finding != nil {
-		return finding
-	}
-	if *state == before {
-		return verdict
-	}
-	return cmp.Or(e.options.Log.SaveConversation(session, *state), verdict)
-}
-
-// checkpoint records how far the conversation reaches after a Turn, or the damage done to it.
-func (e *Engine) checkpoint(ctx context.Context, session, turnUID string, whole bool) error {
+// checkpoint records how far the conversation reaches after a Turn, or the damage that the Turn has done to it.
+// If Pi has settled, a torn last line is damage too.
+func (e *Engine) checkpoint(ctx context.Context, session, turnUID string, settled bool) error {
 	state, err := e.options.Log.Conversation(ctx, session)
-	if state == nil || err != nil || state.Refusal != "" {
+	if err != nil {
 		return err
 	}
-	before := *state
-	reached, err := inspect(state.Path, state, true)
-	if info, statErr := os.Stat(state.Path); whole && err == nil && statErr == nil && info.Size() != reached.Size {
-		err = damagef("its last entry, at byte %d, cannot be read", reached.Size)
+	if state == nil || state.Refusal != "" {
+		return nil
 	}
+	before := *state
+	reached, err := verifyAndSync(state, settled)
 	if err == nil {
 		state.Checkpoint = reached
 		state.Turn = turnUID
-	} else if _, damaged := errors.AsType[damage](err); damaged {
+	} else if isDamage(err) {
 		err = damagef("its file was damaged during a Turn, and %v", err)
 	}
-	return e.judge(session, before, state, err)
+	return e.storeCheck(session, before, state, err)
 }
 
-// refuseForPi stores a refusal that only Pi could see.
-func (e *Engine) refuseForPi(session string, state *events.Conversation, cause string) error {
-	refused := refusal(state.Path, errors.New(cause))
-	state.Refusal, state.RefusedByPi = refused.Message, true
-	return cmp.Or[error](e.options.Log.SaveConversation(session, *state), refused)
-}
-
-// refusalOfPi returns what the process said or did that amounts to a refusal, if anything does.
-func refusalOfPi(announced *header, state *events.Conversation, stderr string) string {
-	if announced != nil && announced.ID != state.HeaderID {
+// refusalByPi returns the cause if Pi has refused the conversation or opened another, and otherwise "".
+func refusalByPi(announced *header, state *events.Conversation, stderr string) string {
+	if announced != nil {
+		if announced.ID == state.HeaderID {
+			return ""
+		}
 		return fmt.Sprintf("Pi opened the conversation %.64q in place of %q", announced.ID, state.HeaderID)
 	}
 	for line := range strings.Lines(stderr) {
-		for _, words := range refusalsOfPi {
-			if announced == nil && strings.Contains(line, words) {
+		for _, message := range refusalMessagesOfPi {
+			if strings.Contains(line, message) {
 				return fmt.Sprintf("Pi says %.500q", strings.TrimSpace(line))
 			}
 		}
@@ -195,13 +159,24 @@ func refusalOfPi(announced *header, state *events.Conversation, stderr string) s
 	return ""
 }
 
-// Continuity reports the stored verdict. It lifts a refusal whose cause has been repaired.
+// storeRefusalByPi stores a refusal whose cause only Pi could see, and returns it as a problem.
+func (e *Engine) storeRefusalByPi(session string, state *events.Conversation, cause string) error {
+	refusal := errRefused(state.Path, cause)
+	state.Refusal = problem.Message(refusal)
+	state.RefusedByPi = true
+	if err := e.options.Log.SaveConversation(session, *state); err != nil {
+		return err
+	}
+	return refusal
+}
+
+// Continuity reports the result of the last check. It clears a refusal whose cause has been repaired.
 func (e *Engine) Continuity(ctx context.Context, session, workDir string) (engine.Continuity, error) {
 	state, err := e.options.Log.Conversation(ctx, session)
-	if state == nil || err != nil {
+	if err != nil || state == nil {
 		return engine.Continuity{}, err
 	}
-	if state.Refusal != "" && !state.RefusedByPi && e.holdOf(session) == nil && e.examine(session, workDir, state) == nil {
+	if state.Refusal != "" && !state.RefusedByPi && e.holdOf(session) == nil && e.checkResumable(session, workDir, state) == nil {
 		if err := e.options.Log.ClearRefusal(session, state.Refusal); err != nil {
 			return engine.Continuity{}, err
 		}
@@ -212,8 +187,9 @@ func (e *Engine) Continuity(ctx context.Context, session, workDir string) (engin
 		return engine.Continuity{Reason: reason.ResumeRefused, Message: state.Refusal}, nil
 	case state.Notice != "":
 		return engine.Continuity{Reason: reason.LeaseRecovered, Message: state.Notice}, nil
-	case state.Turn == "" && state.Origin == "": // It has only been begun, perhaps for a standby.
+	case state.Turn == "" && state.Origin == "": // The conversation has only been created, perhaps for a standby.
 		return engine.Continuity{}, nil
 	}
-	return engine.Continuity{Reason: reason.Verified, Message: strings.TrimSpace("The conversation matched its record when last checked. " + state.Origin)}, nil
+	message := strings.TrimSpace("The conversation matched its record when last checked. " + state.Origin)
+	return engine.Continuity{Reason: reason.Verified, Message: message}, nil
 }

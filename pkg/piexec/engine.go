@@ -1,4 +1,4 @@
-// Package piexec runs one Turn in one process of the Pi coding agent, and translates what that
+// Package piexec runs one Turn in one process of the Pi coding agent, and translates what Pi
 // prints into events.
 package piexec
 
@@ -9,6 +9,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -18,7 +21,7 @@ import (
 type Options struct {
 	// DataDir holds pi-sessions/ and cache/. It must be absolute, and free of links.
 	DataDir string
-	// Environ is the host's environment. Pi is found on its PATH, and inherits only a few variables.
+	// Environ is the host's environment. Pi is found on its PATH.
 	Environ []string
 	// Host names this machine in leases.
 	Host string
@@ -32,21 +35,27 @@ var Capabilities = engine.Capabilities{Title: "Pi", Program: "pi"}
 // Engine is the engine.Engine that runs Pi.
 type Engine struct {
 	options Options
-	finder  finder
 	holds   sync.Map // From Session id to *hold.
+
+	// probes are the checks of Pi's version that are under way, and lastProbed is the last that succeeded.
+	probes     singleflight.Group
+	lastProbed atomic.Pointer[program]
 }
 
 var _ engine.SlowStarter = (*Engine)(nil)
 
-// New returns an Engine. It does not look for Pi until that is needed.
+// New returns an Engine. It does not look for Pi until Pi is needed.
 func New(options Options) *Engine {
 	return &Engine{options: options}
 }
 
 // Check returns the version of the Pi that a Turn would run.
 func (e *Engine) Check(ctx context.Context) (string, error) {
-	pi, err := e.finder.find(ctx, e.environment())
-	return pi.version, err
+	pi, err := e.find(ctx)
+	if err != nil {
+		return "", err
+	}
+	return pi.version, nil
 }
 
 // Delete removes the Session's conversation and private configuration.
@@ -59,10 +68,12 @@ func (e *Engine) Delete(session string) error {
 	if err != nil {
 		return err
 	}
-	for _, path := range []string{files.conversation, files.conversation + draftSuffix, files.configDir, files.lease, files.lease + draftSuffix} {
-		err = errors.Join(err, os.RemoveAll(path))
+	err = files.removeAllButLock()
+	unlock(lock)
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, unlock(lock), os.RemoveAll(files.lock))
+	return os.RemoveAll(files.lock) // Windows cannot remove it while it is open.
 }
 
 // draftSuffix marks a file that is being written, or was when its writer died.
@@ -76,4 +87,13 @@ type sessionFiles struct {
 func (e *Engine) files(session string) sessionFiles {
 	base := filepath.Join(e.options.DataDir, "pi-sessions", session)
 	return sessionFiles{conversation: base + ".jsonl", lease: base + ".jsonl.lease", lock: base + ".jsonl.lock", configDir: base}
+}
+
+func (f sessionFiles) removeAllButLock() error {
+	for _, path := range []string{f.conversation, f.conversation + draftSuffix, f.configDir, f.lease, f.lease + draftSuffix} {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -16,21 +16,15 @@ const (
 	dummyKey = "none"
 )
 
-// compileCache is shared by all Sessions, so a confined Pi only reads it. The check of Pi's version
-// fills it.
+// compileCache is shared by all Sessions, so a confined Pi only reads it. The probe of Pi's version fills it.
 func (e *Engine) compileCache() string { return filepath.Join(e.options.DataDir, "cache", "node") }
 
 func (e *Engine) ownVariables() []string {
 	return []string{"PI_OFFLINE=1", "PI_TELEMETRY=0", "NODE_COMPILE_CACHE=" + e.compileCache()}
 }
 
-// environment is what Pi gets outside a Turn.
-func (e *Engine) environment() []string {
-	return append(confine.Inherited(e.options.Environ), e.ownVariables()...)
-}
-
-// sandbox adds to the Turn's Spec what Pi itself needs.
-func (e *Engine) sandbox(turn engine.Turn) sandbox.Spec {
+// turnSpec adds to the Turn's Spec what Pi itself needs.
+func (e *Engine) turnSpec(turn engine.Turn) sandbox.Spec {
 	files := e.files(turn.Session)
 	return turn.Sandbox.
 		WithPaths(confine.Paths{Read: []string{e.compileCache()}, Write: []string{files.conversation, files.configDir}}).

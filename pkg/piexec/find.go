@@ -2,25 +2,27 @@ package piexec
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"net/url"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/mod/semver"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/storage/stamp"
 	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// MinVersion is the oldest Pi whose --tools can name the tools of MCP servers, whose edit keeps mixed line
-// ends, and which tells why Gemini has ended an answer.
+// MinVersion is the oldest Pi whose --tools can name the tools of MCP servers, whose edit keeps mixed line ends, and
+// which reports why Gemini has ended an answer.
 const MinVersion = "1.6.1"
 
 const (
@@ -30,76 +32,96 @@ const (
 		"pass --engine builtin to piloop run, or set spec.loopEngine.provider in Settings."
 )
 
-// A wrapper around Pi may print lines of its own.
+// versionLine may stand among other lines, which a wrapper around Pi prints.
 var versionLine = regexp.MustCompile(`(?m)^(?:pi )?v?(\d+\.\d+\.\d+\S*)\s*$`)
 
-// finder locates Pi for each Turn, but asks for its version only when the file has changed,
-// because that takes as long as a whole Turn.
-type finder struct {
-	mu    sync.Mutex
-	file  os.FileInfo
-	found program
+// find locates Pi on PATH. It probes the version only when the file has changed, because a probe takes as long as a
+// whole Turn. Concurrent callers share one probe, which runs on if a caller's context ends.
+func (e *Engine) find(ctx context.Context) (program, error) {
+	path := e.probeSpec().LookPath("pi")
+	if path == "" {
+		return program{}, problem.New(reason.LaunchFailed, "Pi is not installed: there is no pi on PATH. %s", installAdvice)
+	}
+	pi := program{path: path, stamp: stamp.Content(path)}
+	select {
+	case result := <-e.probes.DoChan(pi.stamp, func() (any, error) { return e.probe(pi) }):
+		if result.Err != nil {
+			return program{}, result.Err
+		}
+		return result.Val.(program), nil
+	case <-ctx.Done():
+		return program{}, context.Cause(ctx)
+	}
 }
 
-func (f *finder) find(ctx context.Context, env []string) (program, error) {
-	path := confine.LookPath(env, "pi")
-	file, err := os.Stat(path)
+// probe adds the version to the program, and checks it.
+func (e *Engine) probe(pi program) (program, error) {
+	if last := e.lastProbed.Load(); last != nil && last.stamp == pi.stamp {
+		return *last, nil
+	}
+	version, err := e.readVersion(pi, e.probeSpec().WithEnv(preloadProviders(pi.path)))
+	if err != nil { // The preloading may have caused the failure.
+		version, err = e.readVersion(pi, e.probeSpec())
+	}
 	if err != nil {
-		return program{}, engine.Errorf(reason.LaunchFailed, "Pi is not installed: there is no pi on PATH. %s", installAdvice)
+		return program{}, err
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.file != nil && os.SameFile(f.file, file) && f.file.ModTime().Equal(file.ModTime()) && f.file.Size() == file.Size() {
-		return f.found, nil
+	if semver.Compare("v"+version, "v"+MinVersion) < 0 {
+		return program{}, problem.New(reason.LaunchFailed,
+			"Pi %s at %s is too old: piloop needs %s or later. %s", version, pi.path, MinVersion, installAdvice)
 	}
-
-	pi := program{path: path}
-	if pi.version, err = askVersion(ctx, pi, append(preloadProviders(path), env...)); err != nil {
-		if pi.version, err = askVersion(ctx, pi, env); err != nil { // The fault may be the preloading's.
-			return pi, err
-		}
-	}
-	if semver.Compare("v"+pi.version, "v"+MinVersion) < 0 {
-		return pi, engine.Errorf(reason.LaunchFailed, "Pi %s at %s is too old: piloop needs %s or later. %s",
-			pi.version, path, MinVersion, installAdvice)
-	}
-	f.file, f.found = file, pi
+	pi.version = version
+	e.lastProbed.Store(&pi)
 	return pi, nil
 }
 
-// preloadProviders has Node load the code that Pi loads only for a model request, so that the compile
-// cache gets it. A confined Pi cannot add it there, and would compile it anew in every Turn.
-func preloadProviders(pi string) []string {
-	script, _ := filepath.EvalSymlinks(pi) // Where Pi is laid out otherwise, there is nothing to find.
+// probeSpec is unconfined, because the probe runs nothing of an agent's and has to write the compile cache.
+func (e *Engine) probeSpec() sandbox.Spec {
+	return sandbox.Spec{
+		Confinement: sandbox.Unconfined,
+		Host:        confine.NewHost(e.options.Environ, e.options.DataDir),
+		Env:         e.ownVariables(),
+	}
+}
+
+// preloadProviders returns a variable that makes Node load the code that Pi loads only for a model request, so that it
+// gets into the compile cache. A confined Pi cannot write the cache, and would compile that code in every Turn.
+func preloadProviders(pi string) string {
+	script, _ := filepath.EvalSymlinks(pi) // If Pi has another layout, no chunks are found.
 	var options []string
 	for _, api := range engine.APIs {
 		chunks, _ := filepath.Glob(filepath.Join(filepath.Dir(script), "chunks", api+"-*.js"))
 		for _, chunk := range chunks {
-			options = append(options, "--import="+(&url.URL{Scheme: "file", Path: chunk}).String())
+			address := url.URL{Scheme: "file", Path: chunk}
+			options = append(options, "--import="+address.String())
 		}
 	}
-	return []string{"NODE_OPTIONS=" + strings.Join(options, " ")}
+	return "NODE_OPTIONS=" + strings.Join(options, " ")
 }
 
-func askVersion(ctx context.Context, pi program, env []string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
-	defer cancel()
-	output := redact.NewTail(maxStderrBytes) // Older versions answer on stderr.
-	asked, more, err := pi.command([]string{"--version"}, env)
+func (e *Engine) readVersion(pi program, spec sandbox.Spec) (string, error) {
+	output, err := e.runVersionCommand(pi, spec)
 	if err == nil {
-		command := exec.CommandContext(ctx, asked.Path, asked.Args...)
-		command.Env, command.Stdout, command.Stderr, command.WaitDelay = append(more, env...), output, output, time.Second
-		err = command.Run()
-	}
-
-	match := versionLine.FindStringSubmatch(output.String())
-	if err != nil || match == nil {
-		problem := "it printed no version"
-		if err != nil {
-			problem = err.Error()
+		if match := versionLine.FindStringSubmatch(output); match != nil {
+			return match[1], nil
 		}
-		return "", engine.Errorf(reason.LaunchFailed, "`%s --version` failed: %s. %s\n%s", pi.path, problem, installAdvice,
-			strings.TrimSpace(output.String()))
+		err = errors.New("it printed no version")
 	}
-	return match[1], nil
+	return "", problem.New(reason.LaunchFailed, "`%s --version` failed: %v. %s\n%s", pi.path, err, installAdvice, output)
+}
+
+// runVersionCommand returns both outputs, because older versions of Pi answer on stderr.
+func (e *Engine) runVersionCommand(pi program, spec sandbox.Spec) (string, error) {
+	command, env, err := pi.command([]string{"--version"}, spec.Environ())
+	if err != nil {
+		return "", err
+	}
+	command.Dir = e.options.DataDir
+	spec.Mark = rand.Text()
+	ctx, cancel := context.WithTimeoutCause(context.Background(), versionTimeout, errors.New("it took over "+versionTimeout.String()))
+	defer cancel()
+	stdout := redact.NewTail(maxStderrBytes)
+	stderr := redact.NewTail(maxStderrBytes)
+	err = sandbox.Run(ctx, spec.WithEnv(env...), command, sandbox.RunOptions{Stdout: stdout, Stderr: stderr, StopTimeout: stopTimeout})
+	return strings.TrimSpace(strings.TrimSpace(stdout.String()) + "\n" + stderr.String()), err
 }

@@ -3,7 +3,6 @@ package piexec
 import (
 	"bufio"
 	"context"
-	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,11 +10,12 @@ import (
 	"strings"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// Fork starts a conversation with a header of its own and the beginning of another's history.
+// Fork starts a conversation with a header of its own and the beginning of another's entries.
 // The source is only read, and nobody else can lease it until copyWorkspace has returned.
 func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func() error) error {
 	source := e.files(fork.Source)
@@ -26,42 +26,25 @@ func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func(
 	if err != nil {
 		return err
 	}
-	defer func() { _ = unlock(lock) }() // The file's end releases it in any case.
+	defer unlock(lock)
 
-	checkpoints, err := e.options.Log.Checkpoints(ctx, fork.Source)
+	intact, err := e.intactCheckpoints(ctx, fork.Source)
 	if err != nil {
-		return err
-	}
-	var history io.Reader = strings.NewReader("")
-	file, err := openConversation(source.conversation, os.O_RDONLY)
-	var intact []events.Checkpoint
-	if err == nil {
-		defer file.Close()
-		intact, err = intactCheckpoints(file, checkpoints)
-	}
-	if _, damaged := errors.AsType[damage](err); err != nil && !damaged {
 		return err
 	}
 	point, err := choosePoint(intact, fork)
 	if err != nil {
 		return err
 	}
-	if point.Size > 0 {
-		entries := bufio.NewReader(io.NewSectionReader(file, 0, point.Size))
-		if _, err := entries.ReadBytes('\n'); err != nil {
-			return err
-		}
-		history = entries
-	}
-
 	if err := copyWorkspace(); err != nil {
 		return err
 	}
-	state, err := e.begin(fork.Session, fork.WorkDir, history)
+	state, err := e.copyConversation(fork, point)
 	if err != nil {
 		return err
 	}
-	if state.Checkpoint, err = inspect(state.Path, state, false); err != nil {
+	state.Checkpoint, err = verifyFile(state)
+	if err != nil {
 		return err
 	}
 	last, err := e.options.Log.Turn(ctx, point.Turn)
@@ -72,12 +55,45 @@ func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func(
 	return e.options.Log.SaveConversation(fork.Session, *state)
 }
 
-// intactCheckpoints returns those that the file still matches, and the damage that follows them.
-func intactCheckpoints(file io.Reader, checkpoints []events.Checkpoint) ([]events.Checkpoint, error) {
+// copyConversation creates the fork's conversation, with the source's entries up to the checkpoint.
+func (e *Engine) copyConversation(fork engine.Fork, point events.Checkpoint) (*events.Conversation, error) {
+	if point.Size == 0 {
+		return e.createConversation(fork.Session, fork.WorkDir, strings.NewReader(""))
+	}
+	file, err := openConversation(e.files(fork.Source).conversation, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	entries := bufio.NewReader(io.NewSectionReader(file, 0, point.Size))
+	if _, err := entries.ReadBytes('\n'); err != nil { // This skips the source's header.
+		return nil, err
+	}
+	return e.createConversation(fork.Session, fork.WorkDir, entries)
+}
+
+// intactCheckpoints returns the Session's checkpoints up to the first damage in its conversation.
+func (e *Engine) intactCheckpoints(ctx context.Context, session string) ([]events.Checkpoint, error) {
+	checkpoints, err := e.options.Log.Checkpoints(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	file, err := openConversation(e.files(session).conversation, os.O_RDONLY)
+	if isDamage(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
 	var reached events.Checkpoint
 	for i, next := range checkpoints {
-		if err := advance(file, reached, next); err != nil {
-			return checkpoints[:i], err
+		err := verifyRange(file, reached, next)
+		if isDamage(err) {
+			return checkpoints[:i], nil
+		}
+		if err != nil {
+			return nil, err
 		}
 		reached = next
 	}
@@ -93,6 +109,7 @@ func choosePoint(intact []events.Checkpoint, fork engine.Fork) (events.Checkpoin
 	if fork.TurnUID == "" {
 		return events.Checkpoint{}, nil
 	}
-	return events.Checkpoint{}, engine.Errorf(reason.ResumeRefused,
-		"The source has no intact conversation as of that Turn. Create the Session with an earlier spec.forkFrom.turnName, or with none for the last intact Turn.")
+	return events.Checkpoint{}, problem.New(reason.ResumeRefused,
+		"The source has no intact conversation as of that Turn. "+
+			"Create the Session with an earlier spec.forkFrom.turnName, or with none for the last intact Turn.")
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"embed"
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -29,7 +29,7 @@ var extension embed.FS
 // in the workspace, its ancestors or the user's home.
 var isolationFlags = []string{"--no-approve", "-nc", "-ns", "-ne", "-np", "--no-themes"}
 
-// arguments never hold the prompt: that goes to stdin.
+// arguments never hold the prompt, which goes to stdin.
 func (e *Engine) arguments(turn engine.Turn) []string {
 	files := e.files(turn.Session)
 	args := slices.Concat(
@@ -39,7 +39,8 @@ func (e *Engine) arguments(turn engine.Turn) []string {
 	for _, skill := range turn.Skills {
 		args = append(args, "--skill", skill.Dir)
 	}
-	if tools := slices.Clone(turn.Tools); len(tools) > 0 {
+	if len(turn.Tools) > 0 {
+		tools := slices.Clone(turn.Tools)
 		for _, tool := range turn.NodeTools {
 			tools = append(tools, tool.Name)
 		}
@@ -60,11 +61,11 @@ func (e *Engine) arguments(turn engine.Turn) []string {
 func (e *Engine) writeInputs(turn engine.Turn) error {
 	for _, skill := range turn.Skills {
 		if _, err := os.Stat(filepath.Join(skill.Dir, skillFile)); err != nil {
-			// Pi would pass over it in silence.
-			return engine.Errorf(reason.InvalidConfiguration, "A skill has no SKILL.md: %v. Add one, or remove the skill.", err)
+			// Pi would silently skip it.
+			return problem.New(reason.InvalidConfiguration, "A skill has no SKILL.md: %v. Add one, or remove the skill.", err)
 		}
 	}
-	// Made anew, so that nothing that one Turn's tools left there configures the next.
+	// The directory is recreated, so that one Turn's tools cannot configure the next Turn.
 	files := e.files(turn.Session)
 	if err := os.RemoveAll(files.configDir); err != nil {
 		return err
@@ -72,14 +73,18 @@ func (e *Engine) writeInputs(turn engine.Turn) error {
 	if err := os.MkdirAll(files.configDir, 0o700); err != nil {
 		return err
 	}
-	err := errors.Join(os.CopyFS(files.configDir, extension), replaceFile(instructionsPath(turn), []byte(strings.TrimSpace(turn.System+"\n\n"+turn.Project))))
-	for name, content := range configFiles(turn) {
-		err = errors.Join(err, writeJSON(filepath.Join(files.configDir, name), content))
+	if err := os.CopyFS(files.configDir, extension); err != nil {
+		return err
 	}
-	return err
+	for name, content := range configFiles(turn) {
+		if err := writeJSON(filepath.Join(files.configDir, name), content); err != nil {
+			return err
+		}
+	}
+	return replaceFile(instructionsPath(turn), []byte(strings.TrimSpace(turn.System+"\n\n"+turn.Project)))
 }
 
-// offerTools waits for the Turn's MCP servers, and tells the extension of the node's tools. Pi may be running already.
+// offerTools waits for the Turn's MCP servers, and writes the node's tools for the extension. Pi may be running already.
 func (e *Engine) offerTools(ctx context.Context, turn engine.Turn) error {
 	offer, err := turn.Node.Tools(ctx)
 	if err != nil || len(offer.Tools) == 0 {
@@ -110,6 +115,9 @@ func replaceFile(path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Close())
+	if _, err := file.Write(content); err != nil {
+		_ = file.Close()
+		return err
+	}
+	return file.Close()
 }

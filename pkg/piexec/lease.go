@@ -1,7 +1,6 @@
 package piexec
 
 import (
-	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -13,8 +12,8 @@ import (
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/sandbox"
-	"github.com/piloop/piloop/pkg/engine"
 )
 
 const (
@@ -35,100 +34,134 @@ type leaseRecord struct {
 	HeartbeatAt time.Time `json:"heartbeatAt"`
 	ExpiresAt   time.Time `json:"expiresAt"`
 
-	// here says that the owner is on this machine.
-	here bool
+	// local says that the owner is on this machine.
+	local bool
 }
 
-// readLease returns nil if there is no lease. One that cannot be understood may be half written,
-// and lasts as long as if it had been renewed then.
+// readLease returns nil if there is no lease. A lease that cannot be parsed may be half written, so it counts as
+// renewed at the time when it was last modified.
 func readLease(path string) (*leaseRecord, error) {
 	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, ignoreNotExist(err)
+	}
 	var record leaseRecord
-	if err == nil && (json.Unmarshal(content, &record) != nil || record.ExpiresAt.IsZero()) {
-		var info fs.FileInfo
-		if info, err = os.Stat(path); err == nil {
-			record = leaseRecord{OwnerID: "unreadable", ExpiresAt: info.ModTime().Add(leaseDuration)}
-		}
+	if json.Unmarshal(content, &record) == nil && !record.ExpiresAt.IsZero() {
+		return &record, nil
 	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, ignoreNotExist(err)
 	}
-	return &record, err
+	return &leaseRecord{OwnerID: "unreadable", ExpiresAt: info.ModTime().Add(leaseDuration)}, nil
 }
 
-// readOwner knows this machine's leases by its name and, since a laptop's name changes with the
-// network, by the owner that the lock's last holder has written into it.
+func ignoreNotExist(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// readOwner is readLease, and also works out whether the owner is on this machine. A laptop's host name changes with
+// the network, so the owner id that the last holder has written into the lock file counts too.
 func readOwner(files sessionFiles, host string) (*leaseRecord, error) {
 	record, err := readLease(files.lease)
-	if record != nil {
-		lastHolder, _ := os.ReadFile(files.lock) // There may never have been one.
-		record.here = record.Host == host || len(lastHolder) > 0 && string(lastHolder) == record.OwnerID
+	if err != nil || record == nil {
+		return nil, err
 	}
-	return record, err
+	lastHolder, _ := os.ReadFile(files.lock) // The lock may never have been held.
+	record.local = record.Host == host || len(lastHolder) > 0 && string(lastHolder) == record.OwnerID
+	return record, nil
 }
 
 func (r *leaseRecord) String() string {
 	return fmt.Sprintf("%q (pid %d on %q)", r.OwnerID, r.PID, r.Host)
 }
 
-// locks reports whether the file lock speaks for the owner. It then lives whatever the clock says,
-// as after a laptop's sleep, and is dead the moment that the lock is free.
-func (r *leaseRecord) locks() bool {
-	return r != nil && r.here && strings.HasPrefix(r.OwnerID, ownerPrefix)
+// usesLock reports whether the owner is a piloop on this machine. Such an owner is alive exactly as long as the file
+// lock is held, whatever the clock says after a laptop's sleep.
+func (r *leaseRecord) usesLock() bool {
+	return r != nil && r.local && strings.HasPrefix(r.OwnerID, ownerPrefix)
 }
 
-// foreignAndLive judges every other owner, by its expiry.
+// foreignAndLive reports whether any other owner is alive: its lease has not expired and, on this machine, its
+// process exists.
 func (r *leaseRecord) foreignAndLive() bool {
-	return r != nil && !r.locks() && time.Now().Before(r.ExpiresAt) && (!r.here || r.PID <= 0 || processExists(r.PID))
+	if r == nil || r.usesLock() || !time.Now().Before(r.ExpiresAt) {
+		return false
+	}
+	return !r.local || r.PID <= 0 || processExists(r.PID)
 }
 
-func errBusy(owner *leaseRecord) *engine.Error {
+func errBusy(owner *leaseRecord) error {
 	who := "another process"
 	if owner != nil {
 		who = owner.String()
 	}
-	return engine.Errorf(reason.SessionBusy, "The conversation is leased to %s. Work goes on when that owner lets go or its lease expires.", who)
+	return problem.New(reason.SessionBusy,
+		"The conversation is leased to %s. Work goes on when that owner lets go or its lease expires.", who)
 }
 
-// lockLease returns the file lock, and the lease that a dead owner left, once nobody else is using
-// the conversation. If somebody is, it changes nothing.
-func lockLease(files sessionFiles, host string) (lock *os.File, stale *leaseRecord, err error) {
-	if stale, err = readOwner(files, host); err != nil {
+// lockLease takes the file lock, and also returns the lease that a dead owner has left. If somebody is using the
+// conversation, it changes nothing and returns a problem.
+func lockLease(files sessionFiles, host string) (*os.File, *leaseRecord, error) {
+	owner, err := readOwner(files, host)
+	if err != nil {
 		return nil, nil, err
 	}
-	if stale.foreignAndLive() {
-		return nil, nil, errBusy(stale)
+	if owner.foreignAndLive() {
+		return nil, nil, errBusy(owner)
 	}
-	if lock, err = os.OpenFile(files.lock, os.O_CREATE|os.O_RDWR, 0o600); err != nil {
+	lock, err := os.OpenFile(files.lock, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
 		return nil, nil, err
 	}
-	if locked, err := tryLock(lock); !locked {
-		_ = lock.Close()
-		return nil, nil, cmp.Or[error](err, errBusy(stale))
-	}
-
-	// Only what is read under the lock counts.
-	if stale, err = readOwner(files, host); err == nil && stale.foreignAndLive() {
-		err = errBusy(stale)
-	} else if stale.locks() {
-		// A supervisor that was itself killed has freed the lock without ending its tree.
-		if left, sweepErr := sandbox.Sweep(stale.OwnerID); len(left) > 0 || sweepErr != nil {
-			err = cmp.Or[error](sweepErr, errBusy(stale))
-		}
+	locked, err := tryLock(lock)
+	if err == nil && !locked {
+		err = errBusy(owner)
 	}
 	if err != nil {
-		_ = unlock(lock)
+		_ = lock.Close()
+		return nil, nil, err
+	}
+	stale, err := readStaleOwner(files, host) // Only what is read under the lock counts.
+	if err != nil {
+		unlock(lock)
 		return nil, nil, err
 	}
 	return lock, stale, nil
 }
 
-// lease is this process's hold on a conversation.
+// readStaleOwner returns a problem unless the lease is absent or its owner is dead. The caller holds the file lock.
+func readStaleOwner(files sessionFiles, host string) (*leaseRecord, error) {
+	owner, err := readOwner(files, host)
+	if err != nil {
+		return nil, err
+	}
+	if owner.foreignAndLive() {
+		return nil, errBusy(owner)
+	}
+	if !owner.usesLock() {
+		return owner, nil
+	}
+	// A supervisor that was itself killed has freed the lock without ending its processes.
+	left, err := sandbox.Sweep(owner.OwnerID)
+	if err != nil {
+		return nil, err
+	}
+	if len(left) > 0 {
+		return nil, errBusy(owner)
+	}
+	return owner, nil
+}
+
+// lease is a lease that this process owns.
 type lease struct {
 	leaseRecord
 	path string
 	lock *os.File
-	// recovered is the lease that this one replaced.
+	// recovered is the dead owner's lease that this lease has replaced, if there was one.
 	recovered *leaseRecord
 }
 
@@ -142,33 +175,42 @@ func acquireLease(files sessionFiles, host string) (*lease, error) {
 		Version: 1, OwnerID: ownerPrefix + rand.Text(), PID: os.Getpid(), Host: host,
 		AcquiredAt: now, HeartbeatAt: now, ExpiresAt: now.Add(leaseDuration),
 	}}
-
-	// A link fails if a runtime that knows nothing of the lock has just taken the lease.
-	draft, publish := files.lease+draftSuffix, os.Link
-	if stale != nil {
-		publish = os.Rename
-	}
-	defer os.Remove(draft)
-	_, err = lock.WriteAt([]byte(l.OwnerID), 0) // All owners' ids have the same length.
-	if err = errors.Join(err, writeJSON(draft, l.leaseRecord)); err == nil {
-		err = publish(draft, files.lease)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		err = errBusy(nil)
-	}
-	if err != nil {
-		_ = unlock(lock)
+	if err := l.publish(); err != nil {
+		unlock(lock)
 		return nil, err
 	}
 	return l, nil
 }
 
-var errLeaseLost = engine.Errorf(reason.LeaseLost,
-	"The lease beside the conversation was taken or removed, so Pi was stopped. Find out what else uses the data directory, then send another Turn.")
+func (l *lease) publish() error {
+	if _, err := l.lock.WriteAt([]byte(l.OwnerID), 0); err != nil { // All owners' ids have the same length.
+		return err
+	}
+	draft := l.path + draftSuffix
+	defer os.Remove(draft)
+	if err := writeJSON(draft, l.leaseRecord); err != nil {
+		return err
+	}
+	if l.recovered != nil {
+		return os.Rename(draft, l.path)
+	}
+	// Unlike a rename, a link fails if a runtime that knows nothing of the lock has just taken the lease.
+	err := os.Link(draft, l.path)
+	if errors.Is(err, fs.ErrExist) {
+		return errBusy(nil)
+	}
+	return err
+}
 
-// renew extends the owner's lease if that is due. It writes in place and at the same length, so it
-// needs no free space and cannot overwrite a lease that has replaced this one.
-func renew(path, owner string) error {
+var errLeaseLost = problem.New(reason.LeaseLost,
+	"The lease beside the conversation was taken or removed, so Pi was stopped. "+
+		"Find out what else uses the data directory, then send another Turn.")
+
+func (l *lease) renew() error { return renewLease(l.path, l.OwnerID) }
+
+// renewLease extends the owner's lease if that is due. It writes in place and at the same length, so it needs no free
+// space and cannot overwrite a lease that has replaced the owner's.
+func renewLease(path, ownerID string) error {
 	file, err := os.OpenFile(path, os.O_RDWR, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errLeaseLost
@@ -182,26 +224,29 @@ func renew(path, owner string) error {
 		return err
 	}
 	var record leaseRecord
-	if json.Unmarshal(content, &record) != nil || record.OwnerID != owner {
+	if json.Unmarshal(content, &record) != nil || record.OwnerID != ownerID {
 		return errLeaseLost
 	}
 	now := time.Now().UTC().Truncate(time.Second)
 	if now.Sub(record.HeartbeatAt).Abs() < renewInterval {
 		return nil
 	}
-	record.HeartbeatAt, record.ExpiresAt = now, now.Add(leaseDuration)
+	record.HeartbeatAt = now
+	record.ExpiresAt = now.Add(leaseDuration)
 	renewed, err := json.Marshal(record)
-	if err == nil {
-		_, err = file.WriteAt(fmt.Appendf(nil, "%-*s", len(content), renewed), 0)
+	if err != nil {
+		return err
 	}
+	_, err = file.WriteAt(fmt.Appendf(nil, "%-*s", len(content), renewed), 0)
 	return err
 }
 
-// release leaves a lease alone that has become someone else's.
+// release removes the lease, unless it has become someone else's, and frees the lock.
 func (l *lease) release() error {
+	defer unlock(l.lock)
 	current, err := readLease(l.path)
-	if current != nil && current.OwnerID == l.OwnerID {
-		err = os.Remove(l.path)
+	if err != nil || current == nil || current.OwnerID != l.OwnerID {
+		return err
 	}
-	return errors.Join(err, unlock(l.lock))
+	return os.Remove(l.path)
 }

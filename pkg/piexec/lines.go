@@ -7,8 +7,7 @@ import (
 	"io"
 )
 
-// MaxLineBytes bounds a line that has to be understood. Lines that only repeat others, which are
-// the longest, have no bound.
+// MaxLineBytes bounds a line that has to be parsed. The longest lines only repeat others, and have no bound.
 const MaxLineBytes = 32 << 20
 
 const readBufferBytes = 64 << 10
@@ -26,7 +25,7 @@ type line struct {
 type lineReader struct {
 	in    *bufio.Reader
 	limit int
-	// wanted says which declared types matter. Lines of other types are passed over, unheld.
+	// wanted says which declared types matter. Lines of other types are skipped without being stored.
 	wanted func(kind string) bool
 }
 
@@ -34,34 +33,46 @@ func newLineReader(in io.Reader, limit int, wanted func(string) bool) *lineReade
 	return &lineReader{in: bufio.NewReaderSize(in, readBufferBytes), limit: limit, wanted: wanted}
 }
 
-// next returns a line that is valid until the following call. A last line needs no line feed.
+// next returns the next wanted line. A last line needs no line feed.
 func (r *lineReader) next() (line, error) {
 	for {
-		piece, err := r.in.ReadSlice('\n')
-		if len(piece) == 0 {
-			return line{}, err
-		}
-		next := line{declared: declaredType(piece)}
-		wanted := next.declared == "" || r.wanted(next.declared)
-		for {
-			piece = bytes.TrimSuffix(piece, []byte{'\n'})
-			if next.tooLong = next.tooLong || len(next.text)+len(piece) > r.limit; next.tooLong {
-				next.text = nil
-			} else if wanted {
-				next.text = append(next.text, piece...)
-			}
-			if !errors.Is(err, bufio.ErrBufferFull) {
-				break
-			}
-			piece, err = r.in.ReadSlice('\n')
-		}
-		if err != nil && !errors.Is(err, io.EOF) {
-			return line{}, err
-		}
-		if wanted {
-			return next, nil
+		next, wanted, err := r.read()
+		if err != nil || wanted {
+			return next, err
 		}
 	}
+}
+
+// read reads one line in pieces, and keeps its text only if the line is wanted.
+func (r *lineReader) read() (line, bool, error) {
+	piece, err := r.in.ReadSlice('\n')
+	if len(piece) == 0 {
+		return line{}, false, err
+	}
+	next := line{declared: declaredType(piece)}
+	wanted := next.declared == "" || r.wanted(next.declared)
+	for {
+		if wanted {
+			next.add(bytes.TrimSuffix(piece, []byte{'\n'}), r.limit)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			break
+		}
+		piece, err = r.in.ReadSlice('\n')
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return line{}, false, err
+	}
+	return next, wanted, nil
+}
+
+func (l *line) add(piece []byte, limit int) {
+	if l.tooLong || len(l.text)+len(piece) > limit {
+		l.tooLong = true
+		l.text = nil
+		return
+	}
+	l.text = append(l.text, piece...)
 }
 
 func declaredType(start []byte) string {

@@ -16,6 +16,8 @@ import (
 type program struct {
 	path    string
 	version string
+	// stamp changes when the file is replaced or written to.
+	stamp string
 }
 
 // forwarder is all that PowerShell is given as code. The script's path and arguments reach it as

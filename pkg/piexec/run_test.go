@@ -1,7 +1,6 @@
 package piexec
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -60,12 +59,17 @@ func newBench(script string) *bench {
 
 // run uses the prompt as the Turn's UID too.
 func (b *bench) run(ctx context.Context, prompt string) ([]events.Event, error) {
-	b.turn.Prompt, b.sink = prompt, &rig.Sink{}
+	b.turn.Prompt = prompt
+	b.sink = &rig.Sink{}
 	if err := b.Acquire(b.turn.Session); err != nil {
 		return nil, err
 	}
-	err := cmp.Or(b.Run(ctx, b.turn, b.sink), b.Release(context.WithoutCancel(ctx), b.turn.Session, prompt))
-	return b.sink.Events, err
+	runErr := b.Run(ctx, b.turn, b.sink)
+	releaseErr := b.Release(context.WithoutCancel(ctx), b.turn.Session, prompt)
+	if runErr != nil {
+		return b.sink.Events, runErr
+	}
+	return b.sink.Events, releaseErr
 }
 
 func (b *bench) succeed(ctx context.Context, prompt string) []events.Event {

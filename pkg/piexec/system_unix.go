@@ -18,9 +18,11 @@ func tryLock(file *os.File) (bool, error) {
 	return err == nil, err
 }
 
-// unlock does not leave it to Close, since a process that is being forked has the file open too.
-func unlock(file *os.File) error {
-	return errors.Join(syscall.Flock(int(file.Fd()), syscall.LOCK_UN), file.Close())
+// unlock frees the lock and closes the file. Closing alone may not free it at once, because a process that is being
+// forked has the file open too.
+func unlock(file *os.File) {
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
+	_ = file.Close()
 }
 
 func processExists(pid int) bool { return !errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) }
@@ -31,5 +33,6 @@ func syncDir(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	defer dir.Close()
+	return dir.Sync()
 }

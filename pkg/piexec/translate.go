@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -16,15 +17,15 @@ import (
 // translation turns one type of Pi's events into ours.
 type translation struct {
 	translate func(*translator, []byte) ([]events.Event, error)
-	// authority says that the record would be wrong without the event, so a malformed one fails the
-	// Turn. A malformed event without authority is inert.
-	authority bool
+	// essential says that the record would be wrong without the event, so a malformed event fails the Turn.
+	// Any other malformed event is ignored.
+	essential bool
 }
 
 // translations leaves out, among others, turn_end, agent_end and tool_execution_*. They repeat what
 // message_end says, usage included.
 var translations = map[string]translation{
-	"session":          {(*translator).header, true},
+	"session":          {(*translator).sessionHeader, true},
 	"message_end":      {(*translator).messageEnd, true},
 	"compaction_end":   {(*translator).compactionEnd, true},
 	"entry_appended":   {(*translator).entryAppended, true},
@@ -41,14 +42,15 @@ func translatable(kind string) bool { return translations[kind].translate != nil
 type translator struct {
 	sink  engine.Sink
 	model engine.Model
-	// explain is that of engine.Node.
+	// explain is engine.Node.Explain.
 	explain func(errorText string) *engine.RequestFailure
 	// expectedID is the conversation that Pi was told to resume.
 	expectedID string
 	// stopped is closed once the Turn has been told to end. The relay passes no request after that.
 	stopped <-chan struct{}
 
-	identity *header
+	// header is nil until Pi has printed it.
+	header *header
 	// requestID is the span of the model request in flight.
 	requestID string
 	draft     engine.Draft
@@ -60,11 +62,12 @@ type translator struct {
 	aborted bool
 	// withdrawn says that the extension has given up on the prompt, for lack of room.
 	withdrawn bool
-	// ownRetries counts those, since the last answer, that Pi has made without being told to by the relay.
+	// ownRetries counts the retries since the last answer that Pi has made without the relay asking for them.
 	ownRetries int
 }
 
-type call struct{ modelsID, eventID string }
+// call links the id that the model has given a tool call to the id of its event.
+type call struct{ modelID, eventID string }
 
 // translate reads up to Pi's last event, the end of the output or a failure.
 func (t *translator) translate(output io.Reader) error {
@@ -72,42 +75,23 @@ func (t *translator) translate(output io.Reader) error {
 	for !t.settled {
 		next, err := lines.next()
 		if err != nil {
-			return nil //nolint:nilerr // The output has ended. The verdict says whether too early.
+			return nil //nolint:nilerr // The output has ended. The result says whether that was too early.
 		}
-		if err := t.line(next); err != nil {
+		if err := t.translateLine(next); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *translator) line(next line) error {
-	kind := next.declared
-	if kind == "" {
-		var probe struct {
-			Type string `json:"type"`
-		}
-		_ = json.Unmarshal(next.text, &probe) // What is no event has no type, and is inert.
-		kind = probe.Type
-	}
-	translation, known := translations[kind]
-	if !known {
+func (t *translator) translateLine(next line) error {
+	kind := typeOf(next)
+	if !translatable(kind) {
 		return nil
 	}
-
-	var translated []events.Event
-	var err error
-	switch {
-	case next.tooLong:
-		err = fmt.Errorf("its line is over %d MiB", MaxLineBytes>>20)
-	case t.identity == nil && kind != "session":
-		err = errors.New("it came before the session header")
-	case !translation.authority && !json.Valid(next.text):
-	default:
-		translated, err = translation.translate(t, next.text)
-	}
-	if err != nil && translation.authority {
-		return engine.Errorf(reason.ProtocolError,
+	translated, err := t.eventsOf(kind, next)
+	if err != nil && translations[kind].essential {
+		return problem.New(reason.ProtocolError,
 			"Pi printed a %s event that piloop cannot trust: %v. Check that `pi` is an unmodified Pi.", kind, err)
 	}
 	if t.ownRetries > t.model.Retries {
@@ -119,17 +103,44 @@ func (t *translator) line(next line) error {
 	return t.sink.Append(translated...)
 }
 
-func (t *translator) header(text []byte) ([]events.Event, error) {
+// typeOf returns "" for a line that is not an event.
+func typeOf(next line) string {
+	if next.declared != "" {
+		return next.declared
+	}
+	var event struct {
+		Type string `json:"type"`
+	}
+	_ = json.Unmarshal(next.text, &event)
+	return event.Type
+}
+
+func (t *translator) eventsOf(kind string, next line) ([]events.Event, error) {
+	translation := translations[kind]
+	switch {
+	case next.tooLong:
+		return nil, fmt.Errorf("its line is over %d MiB", MaxLineBytes>>20)
+	case t.header == nil && kind != "session":
+		return nil, errors.New("it came before the session header")
+	case !translation.essential && !json.Valid(next.text): // Some of these translations do not parse their line.
+		return nil, errors.New("it is not JSON")
+	}
+	return translation.translate(t, next.text)
+}
+
+func (t *translator) sessionHeader(text []byte) ([]events.Event, error) {
 	var h header
-	switch err := json.Unmarshal(text, &h); {
-	case err != nil:
+	if err := json.Unmarshal(text, &h); err != nil {
 		return nil, err
-	case t.identity != nil:
+	}
+	switch {
+	case t.header != nil:
 		return nil, errors.New("it is the second header")
 	case h.ID == "" || h.Version < 1:
 		return nil, errors.New("it lacks an id or a version")
 	}
-	if t.identity = &h; h.ID != t.expectedID {
+	t.header = &h
+	if h.ID != t.expectedID {
 		return nil, errors.New("it is of another conversation")
 	}
 	return nil, nil
@@ -225,19 +236,20 @@ func (t *translator) assistant(message *assistantMessage) ([]events.Event, error
 		return nil, err
 	}
 	if message.failed() && t.stopping() {
-		t.aborted = true // The relay has given the request up, and Pi may hear of that before its signal.
+		t.aborted = true // The relay has cancelled the request, and Pi may notice that before its signal.
 		if t.requestID == "" {
 			return nil, nil
 		}
 	}
 	draft := t.draft
-	t.last, t.draft = message, engine.Draft{}
+	t.draft = engine.Draft{}
+	t.last = message
 	if message.failed() { // Pi drops the partial text of a failed attempt, and runs none of its calls.
 		return t.request(*message.Usage, true), nil
 	}
 	t.ownRetries = 0
-	said := draft.Finish(t.sink, message.Content.text("thinking"), message.Content.text("text"))
-	translated := t.request(*message.Usage, false, said...)
+	content := draft.Finish(t.sink, message.Content.thinking(), message.Content.text())
+	translated := t.request(*message.Usage, false, content...)
 	for _, b := range message.Content {
 		if b.Type == "toolCall" {
 			use := events.NewToolUse(cmp.Or(*b.Name, "unnamed"), b.input())
@@ -252,7 +264,7 @@ func (t *translator) toolResult(message *toolResultMessage) ([]events.Event, err
 	if err := message.validate(); err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(t.calls, func(c call) bool { return c.modelsID == *message.ToolCallID })
+	i := slices.IndexFunc(t.calls, func(c call) bool { return c.modelID == *message.ToolCallID })
 	if i < 0 {
 		return nil, errors.New("it holds the result of a tool call that was not made")
 	}
@@ -286,7 +298,7 @@ func (t *translator) compactionEnd(text []byte) ([]events.Event, error) {
 		translated = t.request(usage{}, true)
 	}
 	if event.ErrorMessage != "" {
-		translated = append(translated, t.passingError("The conversation could not be compacted: ", event.ErrorMessage))
+		translated = append(translated, t.retryingError("The conversation could not be compacted: ", event.ErrorMessage))
 	}
 	return translated, nil
 }
@@ -309,7 +321,7 @@ func (t *translator) entryAppended(text []byte) ([]events.Event, error) {
 			return nil, err
 		}
 		return sideRequest(spent), nil
-	case "compaction": // The extension's. Pi's own comes as compaction_end.
+	case "compaction": // This comes from the extension. Pi's own compaction comes as compaction_end.
 		return []events.Event{events.NewText(events.Notice, engine.CutNotice)}, nil
 	case "custom":
 		t.withdrawn = t.withdrawn || event.Entry.Custom == "piloop.withdrawn"
@@ -327,11 +339,11 @@ func (t *translator) retryStart(text []byte) ([]events.Event, error) {
 	if t.explain(event.ErrorMessage) == nil && t.last != nil {
 		t.ownRetries++
 	}
-	return []events.Event{t.passingError("", event.ErrorMessage)}, nil
+	return []events.Event{t.retryingError("", event.ErrorMessage)}, nil
 }
 
-// passingError tells of a failed request after which the Turn goes on.
-func (t *translator) passingError(preface, errorText string) events.Event {
+// retryingError returns the event for a failed request after which the Turn goes on.
+func (t *translator) retryingError(preface, errorText string) events.Event {
 	if failure := t.explain(errorText); failure != nil {
 		return events.NewError(failure.Reason, preface+failure.Message, events.Retrying)
 	}
@@ -342,7 +354,10 @@ func (t *translator) settle(text []byte) ([]events.Event, error) {
 	var event struct {
 		Aborted bool `json:"aborted"`
 	}
-	err := json.Unmarshal(text, &event)
-	t.settled, t.aborted = err == nil, t.aborted || event.Aborted
-	return nil, err
+	if err := json.Unmarshal(text, &event); err != nil {
+		return nil, err
+	}
+	t.settled = true
+	t.aborted = t.aborted || event.Aborted
+	return nil, nil
 }

@@ -3,7 +3,6 @@ package piexec
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +13,8 @@ import (
 	"github.com/onsi/gomega/types"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/pieces"
@@ -74,7 +75,7 @@ func translate(lines ...string) (*rig.Sink, error) {
 	if err := t.translate(strings.NewReader(strings.Join(lines, "\n"))); err != nil {
 		return sink, err
 	}
-	return sink, t.verdict("exit status 0", "")
+	return sink, t.result(sandbox.Exit{}, "")
 }
 
 func answered(lines ...string) *rig.Sink {
@@ -85,7 +86,10 @@ func answered(lines ...string) *rig.Sink {
 }
 
 func failWith(code string, message ...string) types.GomegaMatcher {
-	return And(BeAssignableToTypeOf(&engine.Error{}), HaveField("Reason", code), HaveField("Message", ContainSubstring(strings.Join(message, ""))))
+	return And(
+		BeAssignableToTypeOf(&problem.Problem{}),
+		HaveField("Reason", code),
+		HaveField("Message", ContainSubstring(strings.Join(message, ""))))
 }
 
 func totalsOf(all []events.Event) (totals events.Totals) {
@@ -228,7 +232,7 @@ func FuzzTranslator(f *testing.F) {
 	f.Fuzz(func(t *testing.T, output string) {
 		g := NewWithT(t)
 		sink, err := translate(headerLine, output)
-		_, classified := errors.AsType[*engine.Error](err)
+		_, classified := problem.As(err)
 		g.Expect(err == nil || classified).To(BeTrue())
 
 		open := map[string]bool{}

@@ -72,7 +72,7 @@ func (m *toolResultMessage) validate() error {
 
 // result has the types of its images, but not their data.
 func (m *toolResultMessage) result() engine.ToolResult {
-	result := engine.ToolResult{Text: m.Content.text("text"), Failed: *m.IsError}
+	result := engine.ToolResult{Text: m.Content.text(), Failed: *m.IsError}
 	for _, b := range m.Content {
 		if b.Type == "image" {
 			result.Images = append(result.Images, engine.Image{MIMEType: b.MimeType})
@@ -105,22 +105,37 @@ type blocks []block
 
 func (all blocks) validate() error {
 	for _, b := range all {
-		if b.Type == "" || b.Type == "text" && b.Text == nil || b.Type == "thinking" && b.Thinking == nil ||
-			b.Type == "toolCall" && (b.ID == nil || b.Name == nil || b.Arguments == nil) {
+		if !b.complete() {
 			return fmt.Errorf("a content block of type %q is incomplete", b.Type)
 		}
 	}
 	return nil
 }
 
-// text joins the blocks of one type as paragraphs.
-func (all blocks) text(kind string) string {
+func (b block) complete() bool {
+	switch b.Type {
+	case "text":
+		return b.Text != nil
+	case "thinking":
+		return b.Thinking != nil
+	case "toolCall":
+		return b.ID != nil && b.Name != nil && b.Arguments != nil
+	}
+	return b.Type != ""
+}
+
+func (all blocks) text() string { return all.join("text", func(b block) string { return *b.Text }) }
+
+func (all blocks) thinking() string {
+	return all.join("thinking", func(b block) string { return *b.Thinking })
+}
+
+// join makes paragraphs of the blocks of one type, which must be complete.
+func (all blocks) join(kind string, content func(block) string) string {
 	var parts []string
 	for _, b := range all {
-		if b.Type == kind && kind == "text" && *b.Text != "" {
-			parts = append(parts, *b.Text)
-		} else if b.Type == kind && kind == "thinking" && *b.Thinking != "" {
-			parts = append(parts, *b.Thinking)
+		if b.Type == kind && content(b) != "" {
+			parts = append(parts, content(b))
 		}
 	}
 	return strings.Join(parts, engine.ParagraphBreak)

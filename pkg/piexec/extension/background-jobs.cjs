@@ -5,10 +5,10 @@
 const { ChildProcess } = require("node:child_process");
 
 /** How long output still counts once the shell has ended, in milliseconds. */
-const lastOutput = 500;
+const lastOutputDelay = 500;
 
 /** @param {import("node:stream").Readable} output */
-function letGo(output) {
+function detach(output) {
   const discard = () => {
     output.removeAllListeners("data").resume();
     /** @type {{unref?: () => void}} */ (output).unref?.(); // It must not keep Pi from ending.
@@ -16,7 +16,7 @@ function letGo(output) {
   };
   const destroy = output.destroy.bind(output);
   output.destroy = (error) => (error || output.readableEnded ? destroy(error) : discard());
-  setTimeout(() => setImmediate(discard), lastOutput).unref(); // What is in the pipe already is read first.
+  setTimeout(() => setImmediate(discard), lastOutputDelay).unref(); // What is in the pipe already is read first.
 }
 
 // Pi has no hook for the process of a call, but it is the only child that gets a session of its own.
@@ -26,7 +26,7 @@ module.exports = function () {
   /** @this {import("node:child_process").ChildProcess} */
   prototype.spawn = function (options) {
     if (options.detached) {
-      this.once("exit", () => [this.stdout, this.stderr].forEach((output) => output && !output.readableEnded && letGo(output)));
+      this.once("exit", () => [this.stdout, this.stderr].forEach((output) => output && !output.readableEnded && detach(output)));
     }
     return spawn.call(this, options);
   };

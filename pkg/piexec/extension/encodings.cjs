@@ -36,7 +36,7 @@ const roughly = (text) => text.normalize("NFKC").replace(/[\s\p{P}\u2212]/gu, ""
  * @param {{oldText: string}[]} edits
  * @returns {string | undefined} why the edits would do harm
  */
-function harmOf(content, edits) {
+function whyUnsafe(content, edits) {
   if (!isUtf8(content)) {
     return "it is not UTF-8, and this tool would replace its other bytes. Change it with bash, as with LC_ALL=C sed -i, in its own encoding";
   }
@@ -53,8 +53,8 @@ module.exports = function (pi) {
     if (event.toolName !== "edit") return undefined;
     const input = /** @type {{path: string, edits: {oldText: string}[]}} */ (event.input);
     const content = read(input.path, context.cwd);
-    const harm = content && harmOf(content, input.edits);
-    return harm ? { block: true, reason: `${input.path} is unchanged: ${harm}.` } : undefined;
+    const cause = content && whyUnsafe(content, input.edits);
+    return cause ? { block: true, reason: `${input.path} is unchanged: ${cause}.` } : undefined;
   });
 
   pi.on("tool_result", (event, context) => {

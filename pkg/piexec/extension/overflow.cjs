@@ -10,8 +10,8 @@ const tooLong = "piloop: the prompt is too long";
 /** The type of the message that repeats the prompt after a cut, and that of the entry which says that it was given up. */
 const promptType = "piloop.prompt";
 const withdrawnType = "piloop.withdrawn";
-/** So many characters are not worth a cut, and are what stays of a prompt that is too long. */
-const little = 1000;
+/** Fewer characters are not worth a cut. This many stay of a prompt that is too long. */
+const minCharacters = 1000;
 
 /**
  * Reports whether a request has failed for lack of room. Pi asks for fewer and fewer tokens as the window fills.
@@ -70,16 +70,16 @@ module.exports = function (pi) {
     const history = others.filter((message) => message.role !== "system");
     const [systemSize, historySize] = [JSON.stringify(system).length, JSON.stringify(history).length];
 
-    // The history is not given up for a prompt that is itself the trouble, nor if it is too little to help.
-    const promptIsTheTrouble = !promptHasFitted && prompt.length > systemSize + historySize;
-    if (promptIsTheTrouble || historySize < Math.max(little, (systemSize + prompt.length) / 10)) {
+    // The history is not given up for a prompt that is itself too long, nor if it is too little to help.
+    const promptIsTooLong = !promptHasFitted && prompt.length > systemSize + historySize;
+    if (promptIsTooLong || historySize < Math.max(minCharacters, (systemSize + prompt.length) / 10)) {
       const withdrawn = { type: /** @type {const} */ ("custom"), customType: withdrawnType };
       if (!promptEntry) return { entries: [withdrawn] };
-      return { entries: [{ type: "context_edit", targetId: promptEntry.sourceEntry.id, replacement: { content: clip(prompt, little) } }, withdrawn] };
+      return { entries: [{ type: "context_edit", targetId: promptEntry.sourceEntry.id, replacement: { content: clip(prompt, minCharacters) } }, withdrawn] };
     }
 
     const transcript = history.map((message) => `[${message.role}]\n${textOf(message)}`).join("\n\n");
-    const summary = clip(transcript, Math.min(Math.max(transcript.length / 3, little / 2), model.contextWindow));
+    const summary = clip(transcript, Math.min(Math.max(transcript.length / 3, minCharacters / 2), model.contextWindow));
     const again = { type: /** @type {const} */ ("custom_message"), customType: promptType, content: prompt, display: false };
     return { entries: [{ type: "compaction", summary, firstKeptEntryId: null }, ...(prompt ? [again] : [])], continue: true };
   });
