@@ -3,12 +3,13 @@ package builtin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/llm"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -20,103 +21,118 @@ what the user has asked for and ruled out; what is done, and which files were ch
 If it begins with an earlier summary, carry over all of that which still matters.`
 
 const (
-	// maxQuotedBytes bounds each call and result in what is summarised. Their gist is at their ends.
+	// maxQuotedBytes bounds each call and result in what is summarised. Their beginnings and ends are kept.
 	maxQuotedBytes = 2000
-	// minExcerptBytes is the least that is worth summarising for a model that keeps refusing more.
+	// minExcerptBytes is the shortest text that is still worth summarising, if the model refuses longer ones.
 	minExcerptBytes = 8 << 10
 )
 
-// compactor keeps the context within the model's window.
-type compactor struct{ model }
+// compactIfFull replaces all but the recent messages by a summary, if the context has outgrown its limit. If no summary
+// can be had, that is reported as an event and the Turn goes on without it.
+func (l *loop) compactIfFull(ctx context.Context) error {
+	limit := contextLimit(l.turn.Model)
+	if l.history.tokens() <= limit {
+		return nil
+	}
+	older := stepsToSummarise(l.history.steps, l.turn.Model.KeepRecent(), limit/2)
+	if older == 0 {
+		return nil
+	}
+	err := l.summarise(ctx, older, excerpt(l.history.summary, l.history.steps[:older]))
+	if !problem.Is(err, reason.ContextOverflow, reason.EmptyAnswer, reason.ModelRequestFailed) {
+		return err
+	}
+	failure, _ := problem.As(err)
+	return l.history.commit(events.NewError(failure.Reason, "The conversation could not be compacted: "+failure.Message, events.Retrying))
+}
 
-// fit replaces all but the recent messages by a summary, if the context is too long. A summary that
-// fails is told of, and the Turn goes on without it. If that cannot be, an excerpt takes its place.
-func (c compactor) fit(ctx context.Context, overflowed bool) (changed bool, err error) {
-	h, declared := c.history, c.turn.Model
-	limit, keep := declared.ContextWindow-declared.Reserve(), declared.KeepRecent()
-	if overflowed { // The window is smaller than it was taken for, or the estimate was too low.
-		limit = min(limit, estimate(h.steps)/2)
-		keep = min(keep, limit/2)
-	} else if h.tokens() <= limit {
+// compactAfterOverflow halves a context that the provider has refused as too long: the window is smaller than
+// configured, or the estimate was too low. If the model cannot write a summary, an excerpt takes its place.
+// It reports whether there was anything to shorten.
+func (l *loop) compactAfterOverflow(ctx context.Context) (bool, error) {
+	h := l.history
+	model := l.turn.Model
+	limit := min(contextLimit(model), estimate(h.steps)/2)
+	older := stepsToSummarise(h.steps, min(model.KeepRecent(), limit/2), limit/2)
+	if older == 0 && len(h.summary) <= minExcerptBytes {
 		return false, nil
 	}
-	older := cut(h.steps, keep, limit/2)
-	if summaryMayShrink := overflowed && len(h.summary) > minExcerptBytes; older == 0 && !summaryMayShrink {
-		return false, nil
-	}
-
 	text := excerpt(h.summary, h.steps[:older])
-	err = c.summarise(ctx, older, text)
-	failure, failed := errors.AsType[*engine.Error](err)
-	hopeless := failed && (failure.Reason == reason.ContextOverflow || failure.Reason == reason.EmptyAnswer)
-	switch {
-	case hopeless && overflowed:
-		h.summarise(older, clip.Middle(text, min(len(text)/3, int(declared.ContextWindow))))
-		return true, h.commit(events.NewText(events.Notice, engine.CutNotice))
-	case hopeless || failed && failure.Reason == reason.ModelRequestFailed && !overflowed:
-		return false, h.commit(events.NewError(failure.Reason, "The conversation could not be compacted: "+failure.Message, events.Retrying))
+	err := l.summarise(ctx, older, text)
+	if problem.Is(err, reason.ContextOverflow, reason.EmptyAnswer) {
+		h.replaceBySummary(older, clip.Middle(text, min(len(text)/3, int(model.ContextWindow))))
+		err = h.commit(events.NewText(events.Notice, engine.CutNotice))
 	}
 	return err == nil, err
 }
 
-// summarise puts a summary of the text in the place of the older steps.
-func (c compactor) summarise(ctx context.Context, older int, text string) error {
-	reply, span, err := c.askForSummary(ctx, text)
+func contextLimit(model engine.Model) int64 { return model.ContextWindow - model.Reserve() }
+
+// summarise replaces the older steps by the model's summary of the text.
+func (l *loop) summarise(ctx context.Context, older int, text string) error {
+	reply, spanID, err := l.requestSummary(ctx, text)
 	if err != nil {
 		return err
 	}
-	if strings.TrimSpace(reply.Said()) == "" { // One that is cut off is still better than a Session that cannot go on.
-		return cmp.Or[error](c.history.commit(events.NewRequestEnd(span, reply.Usage, true)), engine.Errorf(reason.EmptyAnswer, "The summary was empty."))
-	}
-	c.history.summarise(older, reply.Said())
-	compacted := events.New(events.ContextCompacted)
-	compacted.ModelRequestStartID = span
-	return c.history.commit(events.NewRequestEnd(span, reply.Usage, false), compacted)
-}
-
-// askForSummary halves the text for as long as the model refuses it as too long.
-func (c compactor) askForSummary(ctx context.Context, text string) (reply llm.Reply, span string, err error) {
-	declared := c.turn.Model
-	request := llm.Request{Model: declared, Thinking: declared.NearestLevel(engine.ThinkingOff), MaxTokens: min(declared.MaxTokens, declared.Reserve())}
-	request.System = fmt.Sprintf("%s\nWrite at most %d words, with what matters most first.", summaryRole, request.MaxTokens/4)
-	for room := min(len(text), int(declared.ContextWindow-declared.Reserve())*(engine.BytesPerToken-1)); ; room /= 2 {
-		request.Messages = []llm.Message{{Role: llm.User, Text: tagged("conversation", clip.Middle(text, room))}}
-		reply, span, err = c.request(ctx, func() llm.Request { return request })
-		if !isOverflow(err) || room < minExcerptBytes {
-			return reply, span, err
+	summary := reply.AnswerText() // A summary that is cut off is still better than a Session that cannot go on.
+	if strings.TrimSpace(summary) == "" {
+		if err := l.history.commit(events.NewRequestEnd(spanID, reply.Usage, true)); err != nil {
+			return err
 		}
+		return problem.New(reason.EmptyAnswer, "The summary was empty.")
+	}
+	l.history.replaceBySummary(older, summary)
+	compacted := events.New(events.ContextCompacted)
+	compacted.ModelRequestStartID = spanID
+	return l.history.commit(events.NewRequestEnd(spanID, reply.Usage, false), compacted)
+}
+
+// requestSummary halves the text for as long as the model refuses it as too long. It returns what send does.
+func (l *loop) requestSummary(ctx context.Context, text string) (llm.Reply, string, error) {
+	model := l.turn.Model
+	request := llm.Request{Model: model, Thinking: model.NearestLevel(engine.ThinkingOff), MaxTokens: min(model.MaxTokens, model.Reserve())}
+	request.System = fmt.Sprintf("%s\nWrite at most %d words, with what matters most first.", summaryRole, request.MaxTokens/4)
+	maxBytes := min(len(text), int(contextLimit(model))*(engine.BytesPerToken-1))
+	for {
+		request.Messages = []llm.Message{{Role: llm.User, Text: tagged("conversation", clip.Middle(text, maxBytes))}}
+		reply, spanID, err := l.send(ctx, request, func() {})
+		if !problem.Is(err, reason.ContextOverflow) || maxBytes < minExcerptBytes {
+			return reply, spanID, err
+		}
+		maxBytes /= 2
 	}
 }
 
-func isOverflow(err error) bool {
-	failure, failed := errors.AsType[*engine.Error](err)
-	return failed && failure.Reason == reason.ContextOverflow
-}
-
-// cut returns how many steps to summarise, so that about keep tokens stay. It never parts a call from
-// its result. The last message stays with its results unless they are over most, and the user's in any case.
-func cut(steps []step, keep, most int64) int {
-	at, kept := len(steps), int64(0)
-	for i := len(steps) - 1; i >= 0; i-- {
-		if kept += steps[i].estimate(); steps[i].Role == llm.ToolResult {
+// stepsToSummarise returns how many of the first steps to summarise, so that about keepTokens stay. It never separates
+// a call from its result. The last message always stays if it is the user's. Otherwise it stays, with its results,
+// unless together they exceed maxLastTokens.
+func stepsToSummarise(steps []step, keepTokens, maxLastTokens int64) int {
+	firstKept := len(steps)
+	var tokens int64
+	for i, s := range slices.Backward(steps) {
+		tokens += s.estimate()
+		if s.Role == llm.ToolResult {
 			continue
 		}
-		if last := at == len(steps); kept > keep && (!last || kept > most && steps[i].Role != llm.User) {
+		isLast := firstKept == len(steps)
+		mustStay := isLast && (s.Role == llm.User || tokens <= maxLastTokens)
+		if tokens > keepTokens && !mustStay {
 			break
 		}
-		at = i
+		firstKept = i
 	}
-	return at
+	return firstKept
 }
 
-func estimate(steps []step) (tokens int64) {
+func estimate(steps []step) int64 {
+	var tokens int64
 	for _, s := range steps {
 		tokens += s.estimate()
 	}
 	return tokens
 }
 
-// excerpt quotes the steps as text, which a model summarises where it would continue messages.
+// excerpt quotes the steps as one text. Given them as messages, a model would continue them and not summarise them.
 func excerpt(summary string, steps []step) string {
 	var text strings.Builder
 	quote := func(who, what string) {
@@ -129,7 +145,7 @@ func excerpt(summary string, steps []step) string {
 		if s.Role == llm.ToolResult {
 			quote("result", clip.Middle(s.Text, maxQuotedBytes))
 		} else if s.Role != llm.System {
-			quote(string(s.Role), cmp.Or(s.Text, s.Said()))
+			quote(string(s.Role), cmp.Or(s.Text, s.AnswerText()))
 		}
 		for _, call := range s.Calls() {
 			quote("call of "+call.Name, clip.Middle(call.Input, maxQuotedBytes))

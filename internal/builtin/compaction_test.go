@@ -20,9 +20,9 @@ func stepsOf(roles string, tokens func(i int) int) (steps []step) {
 	return steps
 }
 
-var _ = Describe("the cut of a compaction", func() {
+var _ = Describe("the number of steps to summarise", func() {
 	DescribeTable("with 20 tokens to keep and at most 50", func(roles string, want int, tokens ...int) {
-		Expect(cut(stepsOf(roles, func(i int) int { return tokens[i] }), 20, 50)).To(Equal(want))
+		Expect(stepsToSummarise(stepsOf(roles, func(i int) int { return tokens[i] }), 20, 50)).To(Equal(want))
 	},
 		Entry("keeps what fits", "uauau", 2, 10, 10, 10, 5, 5),
 		Entry("is none if all fits", "uat", 0, 5, 5, 5),
@@ -32,7 +32,7 @@ var _ = Describe("the cut of a compaction", func() {
 		Entry("keeps a prompt however long", "uau", 2, 5, 5, 100),
 	)
 
-	It("never parts a call from its results", func() {
+	It("never separates a call from its results", func() {
 		random := pieces.Seeded(GinkgoRandomSeed())
 		for range 1000 {
 			roles := "u"
@@ -40,7 +40,7 @@ var _ = Describe("the cut of a compaction", func() {
 				roles += []string{"au", "at", "attt", "atu"}[random.IntN(4)]
 			}
 			steps := stepsOf(roles, func(int) int { return 1 + random.IntN(30) })
-			Expect(roles[cut(steps, 60, 100):]).NotTo(HavePrefix("t"))
+			Expect(roles[stepsToSummarise(steps, 60, 100):]).NotTo(HavePrefix("t"))
 		}
 	})
 })

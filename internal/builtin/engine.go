@@ -14,103 +14,113 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/tools"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/version"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// Engine keeps its conversations in the log, which has one owner. So it needs no lease.
+// Capabilities are the builtin engine's.
+var Capabilities = engine.Capabilities{Title: "The builtin engine", Steering: true, ToolPolicies: true}
+
+// Engine keeps each Session's history in the event log. The log has only one owner, so the engine needs no lease.
 type Engine struct {
-	log  *events.Log
-	held sync.Map // From Session id to *sandbox.Group, which is nil until the Turn runs.
+	log      *events.Log
+	acquired sync.Map // From Session id to the *sandbox.Group of its Turn.
 }
 
 // New returns an Engine.
 func New(log *events.Log) *Engine { return &Engine{log: log} }
 
-// Check has nothing to find amiss.
+// Check always succeeds, because the engine is part of this program.
 func (*Engine) Check(context.Context) (string, error) { return version.String(), nil }
 
-// Acquire notes that whatever processes the Session has from now on are this node agent's.
+// Acquire notes that the Session's processes belong to this node agent from now on.
 func (e *Engine) Acquire(session string) error {
-	e.held.Store(session, (*sandbox.Group)(nil))
+	e.acquired.Store(session, &sandbox.Group{})
 	return nil
 }
 
-// Run answers the prompt, and returns when the Turn's processes are gone or have had their time.
+// Run answers the prompt. It returns when the Turn's processes are gone, or have outlasted its CleanupTimeout.
 func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) error {
-	if refusal := checkWorkDir(turn.WorkDir); refusal != nil {
-		return refusal
+	if err := checkWorkDir(turn.WorkDir); err != nil {
+		return err
 	}
-	kit := tools.NewKit(turn)
-	e.held.Store(turn.Session, kit.Processes)
-	defer kit.Processes.Close(turn.CleanupTimeout)
+	processes := &sandbox.Group{}
+	e.acquired.Store(turn.Session, processes)
+	defer processes.Close(turn.CleanupTimeout)
 
-	err := converse(ctx, turn, sink, kit)
+	turn.Sandbox.Mark = mark(turn.Session)
+	err := runTurn(ctx, turn, sink, tools.New(turn, processes))
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
 }
 
-// survive keeps a fault in one Turn, which reads what models and servers send, from ending all others.
-func survive(err *error) {
+// mark is the same for all of a Session's commands, so that a later node agent can find them.
+func mark(session string) string { return "builtin-" + session }
+
+// recoverPanic turns a panic into a problem. A Turn parses what models and servers send, and a fault in that must not
+// end all other Turns.
+func recoverPanic(err *error) {
 	if fault := recover(); fault != nil {
-		*err = engine.Errorf(reason.Interrupted, "piloop has a fault; please report it, and send another Turn to go on: %v\n%s", fault, debug.Stack())
+		*err = problem.New(reason.Interrupted,
+			"piloop has a fault; please report it, and send another Turn to go on: %v\n%s", fault, debug.Stack())
 	}
 }
 
-// Release leaves an earlier node agent's trees to their supervisors, and kills what has none.
+// Release leaves remaining processes to their supervisor, and kills them if they have none.
 func (e *Engine) Release(_ context.Context, session, _ string) error {
-	held, ours := e.held.Load(session)
-	if processes, _ := held.(*sandbox.Group); ours && (processes == nil || processes.IsGone()) {
-		e.held.Delete(session)
+	processes, acquired := e.acquired.Load(session)
+	if acquired && processes.(*sandbox.Group).IsGone() {
+		e.acquired.Delete(session)
 		return nil
 	}
-	left := sandbox.Remaining(tools.Mark(session))
+	left := sandbox.Remaining(mark(session))
 	if !slices.ContainsFunc(left, sandbox.IsSupervisor) {
-		left, _ = sandbox.Sweep(tools.Mark(session))
+		left, _ = sandbox.Sweep(mark(session))
 	}
-	if !ours && len(left) == 0 {
+	if !acquired && len(left) == 0 {
 		return nil
 	}
 	return engine.Leftover(sandbox.Names(left))
 }
 
-// Continuity has only the work directory to worry about: the history commits with the events.
+// Continuity only has to check the work directory, because the history is committed with the events.
 func (e *Engine) Continuity(ctx context.Context, session, workDir string) (engine.Continuity, error) {
-	origin, begun, err := e.log.HistoryOrigin(ctx, session)
-	if !begun {
+	origin, found, err := e.log.HistoryOrigin(ctx, session)
+	if err != nil || !found {
 		return engine.Continuity{}, err
 	}
-	if refusal := checkWorkDir(workDir); refusal != nil {
-		return engine.Continuity{Reason: refusal.Reason, Message: refusal.Message}, nil //nolint:nilerr // A refusal is a finding.
+	if refusal, refused := problem.As(checkWorkDir(workDir)); refused {
+		return engine.Continuity{Reason: refusal.Reason, Message: refusal.Message}, nil
 	}
-	return engine.Continuity{Reason: reason.Verified, Message: strings.TrimSpace("The conversation is stored with the events. " + origin)}, nil
+	message := strings.TrimSpace("The conversation is stored with the events. " + origin)
+	return engine.Continuity{Reason: reason.Verified, Message: message}, nil
 }
 
-func checkWorkDir(dir string) *engine.Error {
+func checkWorkDir(dir string) error {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		return errUnresumable(fmt.Errorf("its work directory %s is missing", dir))
+		return errRefused(fmt.Sprintf("its work directory %s is missing", dir))
 	}
 	return nil
 }
 
-func errUnresumable(cause error) *engine.Error {
-	return engine.Errorf(reason.ResumeRefused, "The conversation cannot be resumed: %v. Restore that from a back-up, or create another Session.", cause)
+func errRefused(cause string) error {
+	return problem.New(reason.ResumeRefused,
+		"The conversation cannot be resumed: %s. Restore that from a back-up, or create another Session.", cause)
 }
 
 // Fork copies the history as it was at the end of a Turn.
 func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func() error) error {
-	last, err := e.log.LastTurn(ctx, fork.Source)
-	if fork.TurnUID != "" {
-		if last, err = e.log.Turn(ctx, fork.TurnUID); err == nil && last == nil {
-			return engine.Errorf(reason.ResumeRefused, "That Turn did not run in the source. Create the Session with another spec.forkFrom.turnName, or with none.")
-		}
+	last, err := e.lastTurnToKeep(ctx, fork)
+	if err != nil {
+		return err
 	}
-	inherited, recallErr := e.log.History(ctx, fork.Source)
-	if err := errors.Join(err, recallErr); err != nil {
+	history, err := e.log.History(ctx, fork.Source)
+	if err != nil {
 		return err
 	}
 	if err := copyWorkspace(); err != nil {
@@ -120,11 +130,21 @@ func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func(
 	if last != nil {
 		seq = last.LastSeq
 	}
-	return e.log.ForkHistory(fork.Session, fork.Source, seq, engine.Origin(last, len(inherited) > 0))
+	return e.log.ForkHistory(fork.Session, fork.Source, seq, engine.Origin(last, len(history) > 0))
 }
 
-// Delete has nothing to do: the history goes with the events.
-func (*Engine) Delete(string) error { return nil }
+// lastTurnToKeep returns nil if the fork names no Turn and the source has run none.
+func (e *Engine) lastTurnToKeep(ctx context.Context, fork engine.Fork) (*events.Turn, error) {
+	if fork.TurnUID == "" {
+		return e.log.LastTurn(ctx, fork.Source)
+	}
+	turn, err := e.log.Turn(ctx, fork.TurnUID)
+	if err == nil && turn == nil {
+		return nil, problem.New(reason.ResumeRefused,
+			"That Turn did not run in the source. Create the Session with another spec.forkFrom.turnName, or with none.")
+	}
+	return turn, err
+}
 
-// Capabilities are the builtin engine's.
-var Capabilities = engine.Capabilities{Title: "The builtin engine", Steering: true, ToolPolicies: true}
+// Delete has nothing to do, because the history is deleted with the events.
+func (*Engine) Delete(string) error { return nil }

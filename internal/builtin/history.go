@@ -15,7 +15,8 @@ import (
 // withdrawnBytes is what stays of a message that does not fit the model's window.
 const withdrawnBytes = 1000
 
-// entry is a step of the stored history: a message, a setup, a summary with the setup of its time, or a withdrawal.
+// entry is one item of the stored history: a message, a setup, a summary with the setup of its time, or a withdrawal.
+// Its encoding is a stored format.
 type entry struct {
 	Message *llm.Message `json:"message,omitempty"`
 	Setup   *setup       `json:"setup,omitempty"`
@@ -23,20 +24,22 @@ type entry struct {
 	// Withdraw shortens the user's messages since the last answer.
 	Withdraw bool `json:"withdraw,omitempty"`
 
-	position, keeps int64
+	position int64
+	// keepsFrom is set for a summary. It is the position of the first message that the summary does not replace.
+	keepsFrom int64
 }
 
 // history is a Session's conversation: what is stored, and what the model reads of it.
 type history struct {
-	node engine.Node
-	last int64
-	// unsaved go with the next events.
+	node         engine.Node
+	lastPosition int64
+	// unsaved entries are stored with the next events.
 	unsaved []events.HistoryEntry
 
 	summary string
-	// first is the setup at the top of the context, and present that after all changes.
-	first, present *setup
-	steps          []step
+	// firstSetup is at the top of the context. currentSetup includes all later changes.
+	firstSetup, currentSetup *setup
+	steps                    []step
 }
 
 // step is a message in the context.
@@ -45,33 +48,35 @@ type step struct {
 	position int64
 }
 
-func recall(ctx context.Context, node engine.Node) (*history, error) {
+func loadHistory(ctx context.Context, node engine.Node) (*history, error) {
 	stored, err := node.History(ctx)
 	if err != nil {
 		return nil, err
 	}
 	h := &history{node: node}
-	for i, each := range stored {
-		e := entry{position: each.Position, keeps: each.KeepsFrom}
-		if err := json.Unmarshal(each.Body, &e); err != nil || i > 0 && e.position != h.last+1 {
-			return nil, errUnresumable(fmt.Errorf("its history in events.db is damaged at entry %d", h.last+1))
+	for i, row := range stored {
+		e := entry{position: row.Position, keepsFrom: row.KeepsFrom}
+		gap := i > 0 && e.position != h.lastPosition+1
+		if err := json.Unmarshal(row.Body, &e); err != nil || gap {
+			return nil, errRefused(fmt.Sprintf("its history in events.db is damaged at entry %d", h.lastPosition+1))
 		}
 		h.apply(e)
 	}
-	h.closeCalls()
+	h.closeOpenCalls()
 	return h, nil
 }
 
-// closeCalls answers those that a crash has left open, since no provider takes a call without its result.
-func (h *history) closeCalls() {
+// closeOpenCalls answers the calls that a crash has left open, because no provider takes a call without its result.
+func (h *history) closeOpenCalls() {
 	answered := map[string]bool{}
 	for _, s := range slices.Backward(h.steps) {
-		if answered[s.UseID] = true; s.Role == llm.ToolResult {
+		if s.Role == llm.ToolResult {
+			answered[s.UseID] = true
 			continue
 		}
 		for _, call := range s.Calls() {
 			if !answered[call.UseID] {
-				h.add(llm.Message{Role: llm.ToolResult, UseID: call.UseID, Failed: true, Text: "The Turn was interrupted. This call may have run in part, in whole or not at all."})
+				h.addResult(call, failedResult("The Turn was interrupted. This call may have run in part, in whole or not at all."))
 			}
 		}
 		return
@@ -79,70 +84,87 @@ func (h *history) closeCalls() {
 }
 
 func (h *history) apply(e entry) {
-	h.last = e.position
+	h.lastPosition = e.position
 	switch {
 	case e.Message != nil:
 		h.steps = append(h.steps, step{*e.Message, e.position})
 	case e.Withdraw:
-		for i := len(h.steps) - 1; i >= 0 && h.steps[i].Role != llm.Assistant; i-- {
-			if h.steps[i].Role == llm.User {
-				h.steps[i].Text = clip.Middle(h.steps[i].Text, withdrawnBytes)
-			}
-		}
-	case e.keeps > 0:
-		h.summary, h.first, h.present = e.Summary, e.Setup, e.Setup
-		h.steps = slices.DeleteFunc(h.steps, func(s step) bool { return s.position < e.keeps || s.Role == llm.System })
-		for i := range h.steps {
-			h.steps[i].Tokens = 0 // They were counted with what is gone.
-		}
-	case h.first == nil:
-		h.first, h.present = e.Setup, e.Setup
+		h.applyWithdrawal()
+	case e.keepsFrom > 0:
+		h.applySummary(e)
+	case h.firstSetup == nil:
+		h.firstSetup = e.Setup
+		h.currentSetup = e.Setup
 	default:
-		h.steps, h.present = append(h.steps, step{e.Setup.changeFrom(h.present), e.position}), e.Setup
+		h.steps = append(h.steps, step{e.Setup.changeFrom(h.currentSetup), e.position})
+		h.currentSetup = e.Setup
+	}
+}
+
+func (h *history) applyWithdrawal() {
+	for i := len(h.steps) - 1; i >= 0 && h.steps[i].Role != llm.Assistant; i-- {
+		if h.steps[i].Role == llm.User {
+			h.steps[i].Text = clip.Middle(h.steps[i].Text, withdrawnBytes)
+		}
+	}
+}
+
+func (h *history) applySummary(e entry) {
+	h.summary = e.Summary
+	h.firstSetup = e.Setup
+	h.currentSetup = e.Setup
+	h.steps = slices.DeleteFunc(h.steps, func(s step) bool { return s.position < e.keepsFrom || s.Role == llm.System })
+	for i := range h.steps {
+		h.steps[i].Tokens = 0 // The provider's counts include the steps that are gone.
 	}
 }
 
 func (h *history) append(e entry) {
-	e.position = h.last + 1
+	e.position = h.lastPosition + 1
 	h.apply(e)
 	body, _ := json.Marshal(e) // It is plain data.
-	h.unsaved = append(h.unsaved, events.HistoryEntry{Position: e.position, KeepsFrom: e.keeps, Body: body})
+	h.unsaved = append(h.unsaved, events.HistoryEntry{Position: e.position, KeepsFrom: e.keepsFrom, Body: body})
 }
 
 func (h *history) add(message llm.Message) { h.append(entry{Message: &message}) }
 
+func (h *history) addResult(call *llm.Call, result engine.ToolResult) {
+	h.add(llm.Message{Role: llm.ToolResult, UseID: call.UseID, Text: result.Text, Images: result.Images, Failed: result.Failed})
+}
+
 // withdrawInput keeps a prompt that cannot be made to fit from failing each later Turn too.
 func (h *history) withdrawInput() { h.append(entry{Withdraw: true}) }
 
-// setUp tells of a change at the end, which leaves all that the provider has cached as it is.
-func (h *history) setUp(s *setup) {
-	if h.present == nil || !s.equal(h.present) {
+// updateSetup adds a change at the end, and not at the top, so that the provider's cache stays valid.
+func (h *history) updateSetup(s *setup) {
+	if h.currentSetup == nil || !s.equal(h.currentSetup) {
 		h.append(entry{Setup: s})
 	}
 }
 
-// summarise puts a summary in the place of the first steps. They stay in the log.
-func (h *history) summarise(steps int, summary string) {
-	keeps := h.last + 1
+// replaceBySummary takes the first steps out of the context. They stay in the log.
+func (h *history) replaceBySummary(steps int, summary string) {
+	keepsFrom := h.lastPosition + 1
 	if steps < len(h.steps) {
-		keeps = h.steps[steps].position
+		keepsFrom = h.steps[steps].position
 	}
-	h.append(entry{Summary: summary, Setup: h.present, keeps: keeps})
+	h.append(entry{Summary: summary, Setup: h.currentSetup, keepsFrom: keepsFrom})
 }
 
 // commit stores the events together with what has been added.
 func (h *history) commit(batch ...events.Event) error {
-	if len(batch)+len(h.unsaved) == 0 {
+	if len(batch) == 0 && len(h.unsaved) == 0 {
 		return nil
 	}
-	err := h.node.AppendHistory(h.unsaved, batch...)
-	if err == nil {
-		h.unsaved = nil
+	if err := h.node.AppendHistory(h.unsaved, batch...); err != nil {
+		return err
 	}
-	return err
+	h.unsaved = nil
+	return nil
 }
 
-func (h *history) context() []llm.Message {
+// messages returns the context, as the model is to read it.
+func (h *history) messages() []llm.Message {
 	messages := make([]llm.Message, 0, len(h.steps)+1)
 	if h.summary != "" {
 		messages = append(messages, llm.Message{Role: llm.User, Text: tagged("summary-of-earlier-conversation", h.summary)})
@@ -154,20 +176,23 @@ func (h *history) context() []llm.Message {
 }
 
 // tokens is the size of the context: the provider's last count, and an estimate of what has come since.
-func (h *history) tokens() (sum int64) {
+func (h *history) tokens() int64 {
+	var sum int64
 	for _, s := range slices.Backward(h.steps) {
 		if s.Tokens > 0 {
 			return sum + s.Tokens
 		}
 		sum += s.estimate()
 	}
-	return sum + int64(len(h.summary)+len(h.first.prompt())+len(fmt.Sprint(h.present.Tools)))/engine.BytesPerToken
+	otherBytes := len(h.summary) + len(h.firstSetup.prompt()) + len(fmt.Sprint(h.currentSetup.Tools))
+	return sum + int64(otherBytes)/engine.BytesPerToken
 }
 
 func (s step) estimate() int64 {
 	size := len(s.Text)
 	for _, part := range s.Parts {
-		if size += len(part.Text); part.Call != nil {
+		size += len(part.Text)
+		if part.Call != nil {
 			size += len(part.Call.Input)
 		}
 	}

@@ -1,110 +1,116 @@
 package builtin
 
 import (
-	"cmp"
 	"context"
 
+	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/builtin/llm"
 	"github.com/piloop/piloop/internal/builtin/tools"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// maxRecoveries bounds the compactions after which one request is tried again.
-const maxRecoveries = 4
+// maxCompactions bounds how often one request is tried again after the provider has refused it as too long.
+const maxCompactions = 4
 
-// loop is one Turn. A queued Turn is its follow-up message.
+// loop runs one Turn: it asks the model and runs the model's calls, until the model makes no more.
 type loop struct {
 	turn    engine.Turn
+	sink    engine.Sink
 	history *history
-	model   model
 	tools   []tools.Tool
-	hooks
 }
 
-type hooks struct {
-	// onContext may change what the model will read. overflowed says that the provider has refused
-	// the context as too long; changed then asks for another try.
-	onContext func(ctx context.Context, overflowed bool) (changed bool, err error)
-	// beforeTool may keep a call from running, by a refusal that becomes its result.
-	beforeTool func(ctx context.Context, call *llm.Call) (refusal string, err error)
-	// afterTool may change a result.
-	afterTool func(tool tools.Tool, result string) string
-}
-
-func converse(ctx context.Context, turn engine.Turn, sink engine.Sink, kit *tools.Kit) (err error) {
-	defer survive(&err)
-	history, err := recall(ctx, turn.Node)
+func runTurn(ctx context.Context, turn engine.Turn, sink engine.Sink, own []tools.Tool) (err error) {
+	defer recoverPanic(&err)
+	history, err := loadHistory(ctx, turn.Node)
 	if err != nil {
 		return err
 	}
-	ofNode, err := turn.Node.Tools(ctx)
-	if err != nil { // The next Turn may only say to go on.
-		history.add(llm.Message{Role: llm.User, Text: turn.Prompt})
-		return cmp.Or(err, history.commit())
+	l := &loop{turn: turn, sink: sink, history: history}
+	runErr := l.run(ctx, own)
+	commitErr := history.commit()
+	if runErr != nil {
+		return runErr
 	}
-	all := offered(turn, kit.Tools, ofNode.Tools)
-	turn.Ask = asking(all)
-	l := &loop{turn: turn, history: history, model: model{turn, sink, history}, tools: all}
-	l.hooks = hooks{onContext: compactor{l.model}.fit, beforeTool: approval(turn), afterTool: tools.Tool.Fit}
-
-	history.setUp(setupOf(turn, l.tools, ofNode.Instructions))
-	history.add(llm.Message{Role: llm.User, Text: turn.Prompt})
-	return cmp.Or(l.run(ctx), history.commit())
+	return commitErr
 }
 
-func (l *loop) run(ctx context.Context) error {
-	for {
-		reply, err := l.ask(ctx)
-		if err != nil {
-			return err
-		}
-		calls := reply.Calls()
-		if reply.CutOff {
-			err = l.refuse(calls, "This call was not run: the answer reached its limit of tokens, so its arguments may be incomplete. Make it again, in smaller pieces.")
-		} else {
-			err = l.execute(ctx, calls)
-		}
-		if err != nil {
-			return err
-		}
+func (l *loop) run(ctx context.Context, own []tools.Tool) error {
+	prompt := llm.Message{Role: llm.User, Text: l.turn.Prompt}
+	nodeTools, err := l.turn.Node.Tools(ctx)
+	if err != nil {
+		l.history.add(prompt) // The next Turn's prompt may only say to go on.
+		return err
+	}
+	l.tools = offeredTools(l.turn, own, nodeTools.Tools)
+	l.history.updateSetup(newSetup(l.turn, l.tools, nodeTools.Instructions))
+	l.history.add(prompt)
 
-		steering, err := l.turn.Node.Steering()
-		for _, text := range steering {
-			l.history.add(llm.Message{Role: llm.User, Text: text})
-		}
-		switch {
-		case err != nil:
+	for {
+		done, err := l.step(ctx)
+		if err != nil {
 			return err
-		case len(calls)+len(steering) > 0:
-		case reply.CutOff:
-			return engine.CutOff(l.turn.Model)
-		default:
-			_, _ = l.onContext(ctx, false) // This spares the next Turn the wait. The answer stands, whatever comes of it.
+		}
+		if done {
+			_ = l.compactIfFull(ctx) // This saves the next Turn the wait. The answer stands even if it fails.
 			return nil
 		}
 	}
 }
 
-// ask gets the model's next message, with a context that fits.
-func (l *loop) ask(ctx context.Context) (reply llm.Reply, err error) {
-	if _, err := l.onContext(ctx, false); err != nil {
-		return reply, err
+// step gets one reply and runs its calls. It reports whether the reply was the final answer.
+func (l *loop) step(ctx context.Context) (bool, error) {
+	reply, err := l.nextReply(ctx)
+	if err != nil {
+		return false, err
 	}
-	for tries := 1; ; tries++ {
-		reply, err = l.model.answer(ctx)
-		if !isOverflow(err) {
-			return reply, err
+	calls := reply.Calls()
+	if reply.CutOff {
+		err = l.refuseCalls(calls, "This call was not run: the answer reached its limit of tokens, so its arguments may be incomplete. "+
+			"Make it again, in smaller pieces.")
+	} else {
+		err = l.runCalls(ctx, calls)
+	}
+	if err != nil {
+		return false, err
+	}
+
+	steering, err := l.turn.Node.Steering()
+	for _, text := range steering { // These have been stored as events, even if a later message has failed.
+		l.history.add(llm.Message{Role: llm.User, Text: text})
+	}
+	switch {
+	case err != nil:
+		return false, err
+	case len(calls) > 0 || len(steering) > 0:
+		return false, nil
+	case reply.CutOff:
+		return false, engine.CutOff(l.turn.Model)
+	}
+	return true, nil
+}
+
+// nextReply gets the model's next message, and compacts the history as far as that takes.
+func (l *loop) nextReply(ctx context.Context) (llm.Reply, error) {
+	if err := l.compactIfFull(ctx); err != nil {
+		return llm.Reply{}, err
+	}
+	for compactions := 0; ; compactions++ {
+		reply, requestErr := l.requestReply(ctx)
+		if !problem.Is(requestErr, reason.ContextOverflow) {
+			return reply, requestErr
 		}
-		overflow := err
-		var changed bool
-		if tries <= maxRecoveries {
-			if changed, err = l.onContext(ctx, true); err != nil {
-				return reply, err
+		if compactions < maxCompactions {
+			shortened, err := l.compactAfterOverflow(ctx)
+			if err != nil {
+				return llm.Reply{}, err
+			}
+			if shortened {
+				continue
 			}
 		}
-		if !changed {
-			l.history.withdrawInput()
-			return reply, overflow
-		}
+		l.history.withdrawInput()
+		return llm.Reply{}, requestErr
 	}
 }

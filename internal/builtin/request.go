@@ -3,15 +3,14 @@ package builtin
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/piloop/piloop/internal/builtin/llm"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// What an answer is asked to leave free in the window, since the size of the context is an estimate and some
-// providers refuse a request whose limit would pass the window.
+// A request leaves a margin of the window free, because the size of the context is an estimate and some providers
+// refuse a request whose limit would exceed the window.
 const (
 	minMarginTokens = 4096
 	marginPercent   = 15
@@ -19,77 +18,81 @@ const (
 	minAnswerTokens = 4096
 )
 
-// model makes a Turn's model requests, each within a span.
-type model struct {
-	turn    engine.Turn
-	sink    engine.Sink
-	history *history
-}
-
-// answer has the model go on with the conversation, and stores what it says.
-func (m model) answer(ctx context.Context) (llm.Reply, error) {
-	h, declared := m.history, m.turn.Model
+// requestReply asks the model to go on with the history, and stores its reply.
+func (l *loop) requestReply(ctx context.Context) (llm.Reply, error) {
+	h := l.history
 	request := llm.Request{
-		Model: declared, Thinking: m.turn.Thinking, CacheKey: m.turn.Session,
-		MaxTokens: answerTokens(declared, h.tokens()),
-		System:    h.first.prompt(), FirstTools: h.first.Tools, Tools: h.present.Tools, Messages: h.context(),
+		Model:      l.turn.Model,
+		Thinking:   l.turn.Thinking,
+		CacheKey:   l.turn.Session,
+		MaxTokens:  answerTokens(l.turn.Model, h.tokens()),
+		System:     h.firstSetup.prompt(),
+		FirstTools: h.firstSetup.Tools,
+		Tools:      h.currentSetup.Tools,
+		Messages:   h.messages(),
 	}
 	var draft engine.Draft
-	reply, span, err := m.request(ctx, func() llm.Request {
-		draft = engine.Draft{}
-		request.OnText = func(block int, text string) { draft.Write(m.sink, block, text) }
-		return request
-	})
+	request.OnText = func(block int, text string) { draft.Write(l.sink, block, text) }
+	reply, spanID, err := l.send(ctx, request, func() { draft = engine.Draft{} })
 	if err != nil {
-		return reply, err
+		return llm.Reply{}, err
 	}
 
-	said := append(draft.Finish(m.sink, reply.Thought(), reply.Said()), events.NewRequestEnd(span, reply.Usage, false))
+	batch := draft.Finish(l.sink, reply.ThinkingText(), reply.AnswerText())
+	batch = append(batch, events.NewRequestEnd(spanID, reply.Usage, false))
 	for _, call := range reply.Calls() {
 		call.Name = cmp.Or(call.Name, "unnamed")
 		use := events.NewToolUse(call.Name, call.Object())
-		if call.UseID = use.ID; slices.Contains(m.turn.Ask, call.Name) {
+		call.UseID = use.ID
+		if tool, err := l.toolNamed(call.Name); err == nil && tool.Ask {
 			use.Permission = events.Ask
 		}
-		said = append(said, use)
+		batch = append(batch, use)
 	}
 	h.add(reply.Message)
-	return reply, h.commit(said...)
+	return reply, h.commit(batch...)
 }
 
-func answerTokens(declared engine.Model, context int64) int64 {
-	room := declared.ContextWindow - context - max(minMarginTokens, context*marginPercent/100)
-	return min(declared.MaxTokens, max(room, min(minAnswerTokens, declared.Reserve())))
+func answerTokens(model engine.Model, contextTokens int64) int64 {
+	margin := max(minMarginTokens, contextTokens*marginPercent/100)
+	room := model.ContextWindow - contextTokens - margin
+	return min(model.MaxTokens, max(room, min(minAnswerTokens, model.Reserve())))
 }
 
-// request tries again for as long as the relay says. It leaves the span of the attempt that succeeds for the
-// caller to close. A request that has failed for good is an *engine.Error.
-func (m model) request(ctx context.Context, next func() llm.Request) (reply llm.Reply, span string, err error) {
-	for {
-		if ctx.Err() != nil {
-			return reply, "", context.Cause(ctx)
-		}
+// send makes a request, and repeats it for as long as the relay says to. Each attempt gets a span, and calls onAttempt
+// first. The span of the attempt that succeeds is left open, and its id is returned.
+func (l *loop) send(ctx context.Context, request llm.Request, onAttempt func()) (llm.Reply, string, error) {
+	for ctx.Err() == nil {
 		start := events.New(events.ModelRequestStart)
-		if err := m.history.commit(start); err != nil {
-			return reply, "", err
+		if err := l.history.commit(start); err != nil {
+			return llm.Reply{}, "", err
 		}
-		reply, err = llm.Ask(ctx, next())
-		switch {
-		case err == nil:
+		onAttempt()
+		reply, requestErr := llm.Send(ctx, request)
+		if requestErr == nil {
 			return reply, start.ID, nil
-		case ctx.Err() != nil:
-			return reply, "", context.Cause(ctx)
 		}
-
-		ended, failure := events.NewRequestEnd(start.ID, reply.Usage, true), m.turn.Node.Explain(err.Error())
-		if failure == nil {
-			return reply, "", cmp.Or(m.history.commit(ended), engine.Unreadable(m.turn.Model, err.Error()))
+		if ctx.Err() != nil {
+			break
 		}
-		if !failure.Retry {
-			return reply, "", cmp.Or(m.history.commit(ended), failure.Problem(m.turn.Model))
-		}
-		if err := m.history.commit(ended, events.NewError(failure.Reason, failure.Message, events.Retrying)); err != nil {
-			return reply, "", err
+		if err := l.endFailedAttempt(events.NewRequestEnd(start.ID, reply.Usage, true), requestErr); err != nil {
+			return llm.Reply{}, "", err
 		}
 	}
+	return llm.Reply{}, "", context.Cause(ctx)
+}
+
+// endFailedAttempt stores the end of the attempt's span. It returns a problem unless the request is to be repeated.
+func (l *loop) endFailedAttempt(end events.Event, requestErr error) error {
+	failure := l.turn.Node.Explain(requestErr.Error())
+	if failure != nil && failure.Retry {
+		return l.history.commit(end, events.NewError(failure.Reason, failure.Message, events.Retrying))
+	}
+	if err := l.history.commit(end); err != nil {
+		return err
+	}
+	if failure == nil {
+		return engine.Unreadable(l.turn.Model, requestErr.Error())
+	}
+	return failure.Problem(l.turn.Model)
 }

@@ -21,7 +21,7 @@ Calls in one message run at the same time, so put one that depends on another in
 Your last message is all that the user is sure to read. Keep it short, and name the files that you have changed.
 A <setup-change> in the conversation replaces the sections of this prompt that it names.`
 
-// setup is what the model is told apart from the conversation. Its encoding is a stored format.
+// setup is the system prompt and the tools. Its encoding is a stored format.
 type setup struct {
 	Sections []section  `json:"sections"`
 	Tools    []llm.Tool `json:"tools"`
@@ -32,18 +32,19 @@ type section struct {
 	Text string `json:"text"`
 }
 
-// setupOf puts first what changes least, since a provider's cache holds only up to the first difference.
-func setupOf(turn engine.Turn, offered []tools.Tool, ofServers string) *setup {
-	s := &setup{Sections: slices.DeleteFunc([]section{
+// newSetup puts first what changes least, since a provider's cache holds only up to the first difference.
+func newSetup(turn engine.Turn, offered []tools.Tool, mcpInstructions string) *setup {
+	sections := []section{
 		{"role", role},
 		{"instructions", turn.System},
 		{"skills", skillList(turn.Skills)},
-		{"mcp", ofServers},
+		{"mcp", mcpInstructions},
 		{"project", turn.Project},
 		{"model", turn.Model.ID}, // Some models reason less when the prompt does not name them.
 		{"environment", fmt.Sprintf("The working directory is %s, on %s.", turn.WorkDir, runtime.GOOS)},
 		{"date", time.Now().Format(time.DateOnly)},
-	}, func(s section) bool { return strings.TrimSpace(s.Text) == "" })}
+	}
+	s := &setup{Sections: slices.DeleteFunc(sections, func(s section) bool { return strings.TrimSpace(s.Text) == "" })}
 	for _, tool := range offered {
 		s.Tools = append(s.Tools, tool.Tool)
 	}
@@ -56,7 +57,8 @@ func skillList(all []engine.Skill) string {
 	}
 	list := "When a task fits the description of a skill, read its file and follow that. Paths in the file are relative to its directory."
 	for _, skill := range all {
-		list += fmt.Sprintf("\n<skill name=%q path=%q>%s</skill>", skill.Name, filepath.Join(skill.Dir, skills.File), html.EscapeString(skill.Description))
+		path := filepath.Join(skill.Dir, skills.File)
+		list += fmt.Sprintf("\n<skill name=%q path=%q>%s</skill>", skill.Name, path, html.EscapeString(skill.Description))
 	}
 	return list
 }
@@ -92,7 +94,8 @@ func (s *setup) changeFrom(old *setup) llm.Message {
 		}
 	}
 	for _, tool := range s.Tools {
-		if names = append(names, tool.Name); !slices.Contains(old.Tools, tool) {
+		names = append(names, tool.Name)
+		if !slices.Contains(old.Tools, tool) {
 			change.Added = append(change.Added, tool)
 		}
 	}

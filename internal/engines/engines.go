@@ -40,7 +40,7 @@ var all = map[string]entry{
 // Names lists the engines in alphabetical order.
 func Names() []string { return slices.Sorted(maps.Keys(all)) }
 
-// Capabilities returns those of the engine with this name. An unknown engine can do nothing.
+// Capabilities returns what the engine with this name can do. An unknown engine can do nothing.
 func Capabilities(name string) engine.Capabilities { return all[name].capabilities }
 
 // New returns one of each engine, by name.

@@ -11,6 +11,14 @@ type ExitError struct{ Exit Exit }
 
 func (e *ExitError) Error() string { return e.Exit.String() }
 
+// ErrorOf returns nil for a successful exit, and otherwise an *ExitError.
+func ErrorOf(exit Exit) error {
+	if exit.Success() {
+		return nil
+	}
+	return &ExitError{exit}
+}
+
 // RunOptions are the input and the outputs of Run.
 type RunOptions struct {
 	Input []byte
@@ -44,8 +52,5 @@ func Run(ctx context.Context, spec Spec, command Command, options RunOptions) er
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if exit := process.Exit(); !exit.Success() {
-		return &ExitError{exit}
-	}
-	return nil
+	return ErrorOf(process.Exit())
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/openai/openai-go/v3"
 )
 
-func askCompletions(ctx context.Context, request Request, reply *Reply) error {
+func sendCompletions(ctx context.Context, request Request, reply *Reply) error {
 	service := openai.NewChatCompletionService(openAIOptions(request)...)
 	stream := service.NewStreaming(ctx, completionsParams(request))
 	defer stream.Close()
@@ -17,8 +17,9 @@ func askCompletions(ctx context.Context, request Request, reply *Reply) error {
 	var whole completion
 	for stream.Next() {
 		chunk := stream.Current()
-		if usage := chunk.Usage; chunk.JSON.Usage.Valid() {
-			reply.Usage = openAIUsage(usage.PromptTokens, usage.CompletionTokens, usage.PromptTokensDetails.CachedTokens, usage.PromptTokensDetails.CacheWriteTokens)
+		if chunk.JSON.Usage.Valid() {
+			cache := chunk.Usage.PromptTokensDetails
+			reply.Usage = openAIUsage(chunk.Usage.PromptTokens, chunk.Usage.CompletionTokens, cache.CachedTokens, cache.CacheWriteTokens)
 		}
 		for _, choice := range chunk.Choices {
 			request.OnText(0, choice.Delta.Content)
@@ -28,10 +29,11 @@ func askCompletions(ctx context.Context, request Request, reply *Reply) error {
 	if stream.Err() != nil {
 		return openAIFailure(stream.Err())
 	}
-	if whole.ending == "" {
+	if whole.finishReason == "" {
 		return errIncomplete
 	}
-	reply.Parts, reply.CutOff = whole.parts(), whole.ending == "length"
+	reply.Parts = whole.parts()
+	reply.CutOff = whole.finishReason == "length"
 	return nil
 }
 
@@ -39,11 +41,11 @@ func askCompletions(ctx context.Context, request Request, reply *Reply) error {
 type completion struct {
 	text, thinking strings.Builder
 	origin         thinkingOrigin
-	calls          []*growingCall
-	ending         string
+	calls          []*partialCall
+	finishReason   string
 }
 
-type growingCall struct {
+type partialCall struct {
 	id, name string
 	input    strings.Builder
 	// extra is the signature that Gemini wants back.
@@ -51,43 +53,49 @@ type growingCall struct {
 }
 
 func (c *completion) add(choice openai.ChatCompletionChunkChoice) {
-	c.ending = cmp.Or(choice.FinishReason, c.ending)
+	c.finishReason = cmp.Or(choice.FinishReason, c.finishReason)
 	c.text.WriteString(choice.Delta.Content)
 	for _, field := range thinkingFields {
 		var piece string
-		if raw := choice.Delta.JSON.ExtraFields[field].Raw(); raw != "" && json.Unmarshal([]byte(raw), &piece) == nil && piece != "" {
+		if raw := choice.Delta.JSON.ExtraFields[field].Raw(); raw != "" {
+			_ = json.Unmarshal([]byte(raw), &piece) // A value that is not text is no thinking.
+		}
+		if piece != "" {
 			c.thinking.WriteString(piece)
 			c.origin.Field = field
-			break // Some send both.
+			break // Some servers send the same text in two fields.
 		}
 	}
 	c.origin.add(choice.Delta.JSON.ExtraFields["reasoning_details"].Raw())
 	for _, delta := range choice.Delta.ToolCalls {
 		call := c.callFor(delta)
-		call.id, call.name = cmp.Or(call.id, delta.ID), cmp.Or(call.name, delta.Function.Name)
+		call.id = cmp.Or(call.id, delta.ID)
+		call.name = cmp.Or(call.name, delta.Function.Name)
 		call.extra = cmp.Or(call.extra, delta.JSON.ExtraFields["extra_content"].Raw())
 		call.input.WriteString(delta.Function.Arguments)
 	}
 }
 
 // callFor relies on the relay, which numbers the calls in their order.
-func (c *completion) callFor(delta openai.ChatCompletionChunkChoiceDeltaToolCall) *growingCall {
+func (c *completion) callFor(delta openai.ChatCompletionChunkChoiceDeltaToolCall) *partialCall {
 	for int64(len(c.calls)) <= delta.Index {
-		c.calls = append(c.calls, &growingCall{})
+		c.calls = append(c.calls, &partialCall{})
 	}
 	return c.calls[delta.Index]
 }
 
-func (c *completion) parts() (parts []Part) {
+func (c *completion) parts() []Part {
+	var parts []Part
 	if c.origin.Field != "" || c.origin.Details != nil {
-		native, _ := json.Marshal(c.origin) // It has just been JSON.
+		native, _ := json.Marshal(c.origin) // It was decoded from JSON.
 		parts = append(parts, Part{Thinking: true, Text: c.thinking.String(), Native: native})
 	}
 	if c.text.Len() > 0 {
 		parts = append(parts, Part{Text: c.text.String()})
 	}
 	for _, call := range c.calls {
-		parts = append(parts, Part{Call: &Call{ID: call.id, Name: call.name, Input: call.input.String()}, Native: json.RawMessage(call.extra)})
+		whole := &Call{ID: call.id, Name: call.name, Input: call.input.String()}
+		parts = append(parts, Part{Call: whole, Native: json.RawMessage(call.extra)})
 	}
 	return parts
 }

@@ -26,7 +26,7 @@ func completionsParams(request Request) openai.ChatCompletionNewParams {
 	if compat.Allows("supportsStore") {
 		body["store"] = false
 	}
-	if mode := compat.Word("promptCacheKeyMode"); request.CacheKey != "" && (mode == "enabled" || mode != "disabled" && request.Model.Host == "api.openai.com") {
+	if request.CacheKey != "" && takesCacheKey(request.Model) {
 		body["prompt_cache_key"] = request.CacheKey
 	}
 	if len(request.Tools) > 0 {
@@ -42,7 +42,13 @@ func completionsParams(request Request) openai.ChatCompletionNewParams {
 	return param.Override[openai.ChatCompletionNewParams](body)
 }
 
-func completionsTools(tools []Tool) (declared []object) {
+func takesCacheKey(model engine.Model) bool {
+	mode := model.Compat.Word("promptCacheKeyMode")
+	return mode == "enabled" || mode != "disabled" && model.Host == "api.openai.com"
+}
+
+func completionsTools(tools []Tool) []object {
+	var declared []object
 	for _, tool := range tools {
 		function := object{"name": tool.Name, "description": tool.Description, "parameters": json.RawMessage(tool.Schema)}
 		declared = append(declared, object{"type": "function", "function": function})
@@ -67,8 +73,9 @@ func routingFields(compat engine.Compat) object {
 
 func completionsMessages(request Request) []object {
 	messages := []object{{"role": "system", "content": request.System}}
-	ids, names := newCallIDs(request.author()), callNames(request.Messages)
-	var images []object // Only the user can show any, and only after all results.
+	ids := newCallIDs(request.author())
+	names := callNames(request.Messages)
+	var images []object // Only a user message can have images, and only after all results.
 	for i, message := range request.Messages {
 		switch message.Role {
 		case Assistant:
@@ -88,7 +95,8 @@ func completionsMessages(request Request) []object {
 		for _, image := range message.Images {
 			images = append(images, object{"type": "image_url", "image_url": object{"url": dataURL(image)}})
 		}
-		if moreResults := i+1 < len(request.Messages) && request.Messages[i+1].Role == ToolResult; images != nil && !moreResults {
+		moreResults := i+1 < len(request.Messages) && request.Messages[i+1].Role == ToolResult
+		if images != nil && !moreResults {
 			messages = append(messages, object{"role": "user", "content": append(images, object{"type": "text", "text": imagesCaption})})
 			images = nil
 		}
@@ -99,7 +107,7 @@ func completionsMessages(request Request) []object {
 	return messages
 }
 
-// markForClaude marks the system prompt, the end of this request and that of the one before for the cache.
+// markForClaude marks the system prompt, the end of this request and the end of the previous request for the cache.
 func markForClaude(messages []object) {
 	mark := func(message object) {
 		if text, isText := message["content"].(string); isText {
@@ -119,16 +127,18 @@ func markForClaude(messages []object) {
 	}
 }
 
-// completionsAnswer returns nil for an empty one, which providers refuse.
+// completionsAnswer returns nil for an empty answer, which providers refuse.
 func completionsAnswer(request Request, message Message, ids callIDs) object {
-	answer, own, compat := object{"role": "assistant"}, message.Author == ids.author, request.Model.Compat
+	answer := object{"role": "assistant"}
+	own := message.Author == ids.author
+	compat := request.Model.Compat
 	if request.Model.Reasoning && compat.Has("requiresReasoningContentOnAssistantMessages") {
 		answer["reasoning_content"] = ""
 	}
 	var calls []object
 	for _, part := range message.Parts {
 		if part.Thinking && own && !compat.Has("requiresThinkingAsText") {
-			maps.Copy(answer, thinkingAsItCame(part))
+			maps.Copy(answer, originalThinking(part))
 		}
 		if part.Call == nil {
 			continue
@@ -141,7 +151,7 @@ func completionsAnswer(request Request, message Message, ids callIDs) object {
 		calls = append(calls, call)
 	}
 
-	text := message.Said()
+	text := message.AnswerText()
 	if text == "" && calls == nil {
 		return nil
 	}

@@ -11,14 +11,17 @@ import (
 // thinkingFields are where servers put thinking, which is no part of OpenAI's own API.
 var thinkingFields = []string{"reasoning_content", "reasoning", "reasoning_text"}
 
-// thinkingOrigin is how thinking has come, which is how it must go back.
+// thinkingOrigin records the form in which thinking arrived, because it must be sent back in the same form.
 type thinkingOrigin struct {
 	Field string `json:"field,omitempty"`
 	// Details are OpenRouter's, with the signatures of the model behind it.
 	Details []object `json:"details,omitempty"`
 }
 
-// add joins the pieces of one detail, whose signature is over all of it.
+// detailTextFields name the field with the text, for the types of detail that arrive in pieces.
+var detailTextFields = map[string]string{"reasoning.text": "text", "reasoning.summary": "summary"}
+
+// add joins the pieces of each detail, because its signature covers all of it.
 func (o *thinkingOrigin) add(details string) {
 	var pieces []object
 	if details == "" || json.Unmarshal([]byte(details), &pieces) != nil {
@@ -26,59 +29,51 @@ func (o *thinkingOrigin) add(details string) {
 	}
 	for _, piece := range pieces {
 		kind, _ := piece["type"].(string)
-		field, last := map[string]string{"reasoning.text": "text", "reasoning.summary": "summary"}[kind], len(o.Details)-1
-		if field == "" || last < 0 || o.Details[last]["type"] != kind || o.Details[last]["signature"] != nil && o.Details[last]["signature"] != "" {
+		field := detailTextFields[kind]
+		detail := o.unsignedDetail(kind)
+		if field == "" || detail == nil {
 			o.Details = append(o.Details, piece)
 			continue
 		}
-		before, _ := o.Details[last][field].(string)
+		before, _ := detail[field].(string)
 		more, _ := piece[field].(string)
-		maps.Copy(o.Details[last], piece)
-		o.Details[last][field] = before + more
+		maps.Copy(detail, piece)
+		detail[field] = before + more
 	}
 }
 
-func thinkingAsItCame(part Part) object {
+// unsignedDetail returns the last detail if it has this type and no signature yet, and otherwise nil.
+func (o *thinkingOrigin) unsignedDetail(kind string) object {
+	if len(o.Details) == 0 {
+		return nil
+	}
+	last := o.Details[len(o.Details)-1]
+	signed := last["signature"] != nil && last["signature"] != ""
+	if last["type"] != kind || signed {
+		return nil
+	}
+	return last
+}
+
+// originalThinking returns the fields in which the thinking arrived.
+func originalThinking(part Part) object {
 	var origin thinkingOrigin
-	if _ = json.Unmarshal(part.Native, &origin); origin.Details != nil { // It was stored from one.
+	_ = json.Unmarshal(part.Native, &origin) // It was encoded from a thinkingOrigin.
+	if origin.Details != nil {
 		return object{"reasoning_details": origin.Details}
 	}
 	return object{origin.Field: part.Text}
 }
 
-// thinkingFieldsOf returns the fields that tell a reasoning model how much to think. Servers have no one way for that.
+// thinkingFieldsOf returns the fields that tell a reasoning model how much to think.
 func thinkingFieldsOf(request Request) object {
-	compat, thinks := request.Model.Compat, request.thinks()
-	effort, fields := request.effort(), object{}
-	if !thinks {
+	compat := request.Model.Compat
+	effort := request.effort()
+	if !request.thinks() {
 		effort = request.Model.LevelWord(engine.ThinkingOff, "")
 	}
-	switched := map[bool]string{true: "enabled", false: "disabled"}[thinks]
-
-	takesEffort := compat.Allows("supportsReasoningEffort") && thinks
-	switch compat.Word("thinkingFormat") {
-	case "zai":
-		fields["thinking"] = object{"type": switched, "clear_thinking": false}
-	case "deepseek", "ant-ling":
-		fields["thinking"] = object{"type": switched}
-	case "qwen":
-		fields["enable_thinking"] = thinks
-	case "together":
-		fields["reasoning"] = object{"enabled": thinks}
-	case "openrouter":
-		fields["reasoning"], takesEffort = object{"effort": cmp.Or(effort, "none")}, false
-	case "string-thinking":
-		fields["thinking"], takesEffort = cmp.Or(effort, "none"), false
-	case "qwen-chat-template":
-		fields["chat_template_kwargs"], takesEffort = object{"enable_thinking": thinks, "preserve_thinking": true}, false
-	case "chat-template":
-		fields["chat_template_kwargs"], takesEffort = templateValues(request, compat["chatTemplateKwargs"], effort), false
-	case "baseten":
-		fields["chat_template_args"] = templateValues(request, compat["chatTemplateArgs"], effort)
-	default:
-		takesEffort = compat.Allows("supportsReasoningEffort") && effort != ""
-	}
-	if takesEffort {
+	fields, takesEffort := thinkingFormatFields(request, effort)
+	if takesEffort && compat.Allows("supportsReasoningEffort") {
 		fields["reasoning_effort"] = effort
 	}
 
@@ -90,6 +85,37 @@ func thinkingFieldsOf(request Request) object {
 		fields[budgetField] = request.thinkingBudget()
 	}
 	return fields
+}
+
+// thinkingFormatFields returns the fields of the server's own format, and whether reasoning_effort goes with them.
+func thinkingFormatFields(request Request, effort string) (fields object, takesEffort bool) {
+	compat := request.Model.Compat
+	thinks := request.thinks()
+	state := "disabled"
+	if thinks {
+		state = "enabled"
+	}
+	switch compat.Word("thinkingFormat") {
+	case "zai":
+		return object{"thinking": object{"type": state, "clear_thinking": false}}, thinks
+	case "deepseek", "ant-ling":
+		return object{"thinking": object{"type": state}}, thinks
+	case "qwen":
+		return object{"enable_thinking": thinks}, thinks
+	case "together":
+		return object{"reasoning": object{"enabled": thinks}}, thinks
+	case "openrouter":
+		return object{"reasoning": object{"effort": cmp.Or(effort, "none")}}, false
+	case "string-thinking":
+		return object{"thinking": cmp.Or(effort, "none")}, false
+	case "qwen-chat-template":
+		return object{"chat_template_kwargs": object{"enable_thinking": thinks, "preserve_thinking": true}}, false
+	case "chat-template":
+		return object{"chat_template_kwargs": templateValues(request, compat["chatTemplateKwargs"], effort)}, false
+	case "baseten":
+		return object{"chat_template_args": templateValues(request, compat["chatTemplateArgs"], effort)}, thinks
+	}
+	return object{}, effort != ""
 }
 
 // templateValues fills in the variables among the arguments of a chat template.

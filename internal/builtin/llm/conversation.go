@@ -10,7 +10,7 @@ import (
 // Role says whose a message is.
 type Role string
 
-// The roles. A System message tells of a change to the instructions or the tools.
+// The roles. A System message announces a change to the instructions or the tools.
 const (
 	System     Role = "system"
 	User       Role = "user"
@@ -21,7 +21,7 @@ const (
 // Message is one step of a conversation. Its encoding is a stored format.
 type Message struct {
 	Role Role `json:"role"`
-	// Text is that of any role but Assistant.
+	// Text is the content for any role but Assistant.
 	Text string `json:"text,omitempty"`
 
 	// Parts are what an Assistant has written, and Author its API and model.
@@ -32,12 +32,13 @@ type Message struct {
 	// Binding is a checksum of the context that the message's thinking is valid in.
 	Binding uint32 `json:"binding,omitempty"`
 
-	// UseID is that of the Call which a ToolResult answers.
+	// UseID identifies the Call that a ToolResult answers.
 	UseID  string `json:"useID,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
-	// Images are those of a ToolResult.
+	// Images belong to a ToolResult.
 	Images []engine.Image `json:"images,omitempty"`
 
+	// Added and Removed are the changes to the tools that a System message announces.
 	Added   []Tool   `json:"-"`
 	Removed []string `json:"-"`
 }
@@ -47,13 +48,13 @@ type Part struct {
 	Thinking bool   `json:"thinking,omitempty"`
 	Text     string `json:"text,omitempty"`
 	Call     *Call  `json:"call,omitempty"`
-	// Native is what only the message's author understands, and wants back.
+	// Native is opaque data that must be sent back to the model that wrote it, and to no other.
 	Native json.RawMessage `json:"native,omitempty"`
 }
 
 // Call is a use of a tool.
 type Call struct {
-	// UseID is that of the agent.tool_use event. ID is the model's own, which may be neither set nor unique.
+	// UseID is the id of the agent.tool_use event. ID is the model's own, which may be neither set nor unique.
 	UseID string `json:"useID"`
 	ID    string `json:"id"`
 	Name  string `json:"name"`
@@ -61,7 +62,7 @@ type Call struct {
 	Input string `json:"input"`
 }
 
-// Tool is what a model is told of one.
+// Tool describes a tool to a model.
 type Tool struct {
 	Name        string `json:"name"`
 	Description string `json:"description"`
@@ -69,8 +70,9 @@ type Tool struct {
 	Schema string `json:"schema"`
 }
 
-// Calls are those of an Assistant, in order.
-func (m Message) Calls() (calls []*Call) {
+// Calls returns an Assistant's calls, in order.
+func (m Message) Calls() []*Call {
+	var calls []*Call
 	for _, part := range m.Parts {
 		if part.Call != nil {
 			calls = append(calls, part.Call)
@@ -79,11 +81,11 @@ func (m Message) Calls() (calls []*Call) {
 	return calls
 }
 
-// Said returns an Assistant's text.
-func (m Message) Said() string { return m.join(false) }
+// AnswerText returns an Assistant's text.
+func (m Message) AnswerText() string { return m.join(false) }
 
-// Thought returns an Assistant's thinking.
-func (m Message) Thought() string { return m.join(true) }
+// ThinkingText returns an Assistant's thinking.
+func (m Message) ThinkingText() string { return m.join(true) }
 
 func (m Message) join(thinking bool) string {
 	var texts []string
@@ -97,7 +99,8 @@ func (m Message) join(thinking bool) string {
 
 // Object returns the input as a JSON object, which is all that events and providers take.
 func (c *Call) Object() json.RawMessage {
-	switch input := strings.TrimSpace(c.Input); {
+	input := strings.TrimSpace(c.Input)
+	switch {
 	case input == "":
 		return json.RawMessage("{}")
 	case input[0] == '{' && json.Valid([]byte(input)):
@@ -110,7 +113,7 @@ func (c *Call) Object() json.RawMessage {
 // imagesCaption goes with the images of results, in an API where only the user can show any.
 const imagesCaption = "These are the images of the results above."
 
-// callNames are by UseID.
+// callNames maps each call's UseID to the name of its tool.
 func callNames(messages []Message) map[string]string {
 	names := map[string]string{}
 	for _, message := range messages {
@@ -121,8 +124,8 @@ func callNames(messages []Message) map[string]string {
 	return names
 }
 
-// callIDs gives each call an id that the provider takes: the model's own where that will do, since
-// some models go by its form, and else ours.
+// callIDs gives each call an id that the provider takes: the model's own if it is usable, because
+// some models depend on its form, and otherwise the UseID.
 type callIDs struct {
 	author string
 	byUse  map[string]string
@@ -138,6 +141,7 @@ func (c callIDs) assign(message Message, call *Call) string {
 	if message.Author != c.author || c.taken[id] {
 		id = call.UseID
 	}
-	c.byUse[call.UseID], c.taken[id] = id, true
+	c.byUse[call.UseID] = id
+	c.taken[id] = true
 	return id
 }

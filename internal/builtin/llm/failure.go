@@ -2,7 +2,7 @@ package llm
 
 // Failure is a request that has brought no answer. The relay knows why, by a reference in the message.
 type Failure struct {
-	// Status is that of a refusal, and 0 for a failure on the way.
+	// Status is the HTTP status of a refusal, and 0 for any other failure.
 	Status  int
 	Message string
 }

@@ -47,7 +47,7 @@ type geminiChunk struct {
 	UsageMetadata  *struct{ PromptTokenCount, CachedContentTokenCount, CandidatesTokenCount, ThoughtsTokenCount int64 }
 }
 
-func askGemini(ctx context.Context, request Request, reply *Reply) error {
+func sendGemini(ctx context.Context, request Request, reply *Reply) error {
 	response, err := postGemini(ctx, request)
 	if err != nil {
 		return &Failure{Message: err.Error()}
@@ -59,7 +59,8 @@ func askGemini(ctx context.Context, request Request, reply *Reply) error {
 	}
 
 	var whole geminiAnswer
-	for stream := ssestream.NewDecoder(response); stream.Next(); {
+	stream := ssestream.NewDecoder(response)
+	for stream.Next() {
 		var chunk geminiChunk
 		if err := json.Unmarshal(stream.Event().Data, &chunk); err != nil {
 			return &Failure{Message: err.Error()}
@@ -69,16 +70,19 @@ func askGemini(ctx context.Context, request Request, reply *Reply) error {
 		}
 		if usage := chunk.UsageMetadata; usage != nil {
 			reply.Usage = events.Usage{
-				InputTokens: max(usage.PromptTokenCount-usage.CachedContentTokenCount, 0), CacheReadTokens: usage.CachedContentTokenCount,
-				OutputTokens: usage.CandidatesTokenCount + usage.ThoughtsTokenCount,
+				InputTokens:     max(usage.PromptTokenCount-usage.CachedContentTokenCount, 0),
+				CacheReadTokens: usage.CachedContentTokenCount,
+				OutputTokens:    usage.CandidatesTokenCount + usage.ThoughtsTokenCount,
 			}
 		}
 		whole.add(chunk, request.OnText)
 	}
-	if whole.ending == "" {
+	if whole.finishReason == "" {
 		return errIncomplete
 	}
-	reply.Parts, reply.CutOff = whole.close(), whole.ending != "STOP"
+	whole.flush()
+	reply.Parts = whole.parts
+	reply.CutOff = whole.finishReason != "STOP"
 	return nil
 }
 
@@ -88,21 +92,22 @@ func postGemini(ctx context.Context, request Request) (*http.Response, error) {
 		return nil, err
 	}
 	// The relay puts in the model's id.
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, request.Model.BaseURL+"/models/model:streamGenerateContent?alt=sse", bytes.NewReader(body))
+	address := request.Model.BaseURL + "/models/model:streamGenerateContent?alt=sse"
+	post, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	post.Header.Set("Content-Type", "application/json")
 	request.Model.Authorize(post.Header)
-	return relay.Do(post)
+	return relayClient.Do(post)
 }
 
 // geminiAnswer is an answer as it arrives.
 type geminiAnswer struct {
 	parts []Part
-	// text is that of the last part.
-	text   strings.Builder
-	ending string
+	// text collects the text of the last part.
+	text         strings.Builder
+	finishReason string
 }
 
 // add joins the pieces of one text.
@@ -112,19 +117,20 @@ func (a *geminiAnswer) add(chunk geminiChunk, onText func(int, string)) {
 	}
 	candidate := chunk.Candidates[0]
 	if candidate.FinishReason != "" {
-		a.ending = candidate.FinishReason
+		a.finishReason = candidate.FinishReason
 	}
 	for _, piece := range candidate.Content.Parts {
 		if call := piece.Call; call != nil {
-			a.parts = append(a.close(), Part{Call: &Call{ID: call.ID, Name: call.Name, Input: string(call.Args)}, Native: piece.Signature})
+			a.startPart(Part{Call: &Call{ID: call.ID, Name: call.Name, Input: string(call.Args)}, Native: piece.Signature})
 		}
 		if piece.Text == nil {
 			continue
 		}
 		if last := len(a.parts) - 1; last < 0 || a.parts[last].Call != nil || a.parts[last].Thinking != piece.Thought {
-			a.parts = append(a.close(), Part{Thinking: piece.Thought})
+			a.startPart(Part{Thinking: piece.Thought})
 		}
-		if a.text.WriteString(*piece.Text); piece.Signature != nil {
+		a.text.WriteString(*piece.Text)
+		if piece.Signature != nil {
 			a.parts[len(a.parts)-1].Native = piece.Signature
 		}
 		if !piece.Thought {
@@ -133,13 +139,17 @@ func (a *geminiAnswer) add(chunk geminiChunk, onText func(int, string)) {
 	}
 }
 
-// close gives the last part its text.
-func (a *geminiAnswer) close() []Part {
+func (a *geminiAnswer) startPart(part Part) {
+	a.flush()
+	a.parts = append(a.parts, part)
+}
+
+// flush gives the last part its text.
+func (a *geminiAnswer) flush() {
 	if a.text.Len() > 0 {
 		a.parts[len(a.parts)-1].Text = a.text.String()
 		a.text.Reset()
 	}
-	return a.parts
 }
 
 func geminiRequest(request Request) object {
@@ -154,11 +164,14 @@ func geminiRequest(request Request) object {
 		config["thinkingConfig"] = object{"includeThoughts": true, "thinkingLevel": strings.ToUpper(request.effort())}
 	}
 	body := object{
-		"systemInstruction": geminiContent{Parts: []geminiPart{{Text: &request.System}}}, "contents": geminiContents(request), "generationConfig": config,
+		"systemInstruction": geminiContent{Parts: []geminiPart{{Text: &request.System}}},
+		"contents":          geminiContents(request),
+		"generationConfig":  config,
 	}
 	var functions []object
 	for _, tool := range request.Tools {
-		functions = append(functions, object{"name": tool.Name, "description": tool.Description, "parametersJsonSchema": json.RawMessage(tool.Schema)})
+		schema := json.RawMessage(tool.Schema)
+		functions = append(functions, object{"name": tool.Name, "description": tool.Description, "parametersJsonSchema": schema})
 	}
 	if functions != nil {
 		body["tools"] = []object{{"functionDeclarations": functions}}
@@ -166,64 +179,91 @@ func geminiRequest(request Request) object {
 	return body
 }
 
-// geminiContents has all results of one answer in one content, and their images in the next.
-func geminiContents(request Request) (contents []geminiContent) {
-	ids, names := newCallIDs(request.author()), callNames(request.Messages)
-	idOf := func(id string) string {
-		if request.Model.Compat.Allows("requiresToolCallId") {
-			return id
-		}
-		return ""
+func geminiContents(request Request) []geminiContent {
+	list := geminiList{
+		ids:     newCallIDs(request.author()),
+		names:   callNames(request.Messages),
+		sendIDs: request.Model.Compat.Allows("requiresToolCallId"),
 	}
-	var results, images []geminiPart
-	add := func(role string, parts ...geminiPart) {
-		if results != nil {
-			contents = append(contents, geminiContent{"user", results})
-		}
-		if images != nil {
-			contents = append(contents, geminiContent{"user", append(images, geminiPart{Text: new(imagesCaption)})})
-		}
-		if results, images = nil, nil; len(parts) > 0 {
-			contents = append(contents, geminiContent{role, parts})
-		}
-	}
-
 	for _, message := range request.Messages {
 		switch message.Role {
 		case Assistant:
-			add("model", geminiAnswerParts(message, ids, idOf)...)
+			list.add("model", list.answerParts(message))
 		case ToolResult:
-			response := object{"output": message.Text}
-			if message.Failed {
-				response = object{"error": message.Text}
-			}
-			results = append(results, geminiPart{Result: &geminiFunction{ID: idOf(ids.byUse[message.UseID]), Name: names[message.UseID], Response: response}})
-			for _, image := range message.Images {
-				images = append(images, geminiPart{Image: &image})
-			}
+			list.addResult(message)
 		default:
-			add("user", geminiPart{Text: &message.Text})
+			list.add("user", []geminiPart{{Text: &message.Text}})
 		}
 	}
-	add("user")
-	return contents
+	list.flushResults()
+	return list.contents
 }
 
-func geminiAnswerParts(message Message, ids callIDs, idOf func(string) string) (parts []geminiPart) {
-	own := message.Author == ids.author
-	if message.Said() == "" && len(message.Calls()) == 0 {
+// geminiList puts all results of one answer in one content, and their images in the next.
+type geminiList struct {
+	ids     callIDs
+	names   map[string]string
+	sendIDs bool
+
+	contents        []geminiContent
+	results, images []geminiPart
+}
+
+func (l *geminiList) add(role string, parts []geminiPart) {
+	l.flushResults()
+	if len(parts) > 0 {
+		l.contents = append(l.contents, geminiContent{role, parts})
+	}
+}
+
+func (l *geminiList) addResult(message Message) {
+	response := object{"output": message.Text}
+	if message.Failed {
+		response = object{"error": message.Text}
+	}
+	result := &geminiFunction{ID: l.sentID(l.ids.byUse[message.UseID]), Name: l.names[message.UseID], Response: response}
+	l.results = append(l.results, geminiPart{Result: result})
+	for _, image := range message.Images {
+		l.images = append(l.images, geminiPart{Image: &image})
+	}
+}
+
+func (l *geminiList) flushResults() {
+	if l.results != nil {
+		l.contents = append(l.contents, geminiContent{"user", l.results})
+	}
+	if l.images != nil {
+		l.contents = append(l.contents, geminiContent{"user", append(l.images, geminiPart{Text: new(imagesCaption)})})
+	}
+	l.results = nil
+	l.images = nil
+}
+
+// sentID is empty for a model that takes no ids.
+func (l *geminiList) sentID(id string) string {
+	if l.sendIDs {
+		return id
+	}
+	return ""
+}
+
+func (l *geminiList) answerParts(message Message) []geminiPart {
+	if message.AnswerText() == "" && len(message.Calls()) == 0 {
 		return nil
 	}
+	var parts []geminiPart
 	for _, part := range message.Parts {
 		var sent geminiPart
-		if own {
+		if message.Author == l.ids.author {
 			sent.Signature = part.Native
 		}
 		switch {
 		case part.Call != nil:
-			sent.Call = &geminiFunction{ID: idOf(ids.assign(message, part.Call)), Name: engine.FitToolName(part.Call.Name), Args: part.Call.Object()}
+			id := l.ids.assign(message, part.Call)
+			sent.Call = &geminiFunction{ID: l.sentID(id), Name: engine.FitToolName(part.Call.Name), Args: part.Call.Object()}
 		case sent.Signature != nil || part.Text != "" && !part.Thinking:
-			sent.Text, sent.Thought = &part.Text, part.Thinking
+			sent.Text = &part.Text
+			sent.Thought = part.Thinking
 		default:
 			continue
 		}

@@ -22,15 +22,15 @@ type Request struct {
 	CacheKey string
 
 	System string
-	// Tools are those of now. FirstTools are those before any System message.
+	// Tools are the current tools. FirstTools are the tools before any System message changed them.
 	Tools, FirstTools []Tool
 	Messages          []Message
 
 	// OnText, if set, is given each piece of text as it comes, with the number of its block.
 	OnText func(block int, text string)
 
-	// plain does without what only some accounts and models take.
-	plain bool
+	// fallback leaves out the features that only some accounts and models accept. It is set after a refusal.
+	fallback bool
 }
 
 // Reply is a model's answer.
@@ -42,14 +42,14 @@ type Reply struct {
 }
 
 var apis = map[string]func(context.Context, Request, *Reply) error{
-	engine.AnthropicMessages:  askMessages,
-	engine.OpenAICompletions:  askCompletions,
-	engine.OpenAIResponses:    askResponses,
-	engine.GoogleGenerativeAI: askGemini,
+	engine.AnthropicMessages:  sendMessages,
+	engine.OpenAICompletions:  sendCompletions,
+	engine.OpenAIResponses:    sendResponses,
+	engine.GoogleGenerativeAI: sendGemini,
 }
 
-// Ask makes one request. Its error is a *Failure, beside which the reply has only what was spent.
-func Ask(ctx context.Context, request Request) (Reply, error) {
+// Send makes one request. Its error is a *Failure, and the reply then has only the usage.
+func Send(ctx context.Context, request Request) (Reply, error) {
 	if request.OnText == nil {
 		request.OnText = func(int, string) {}
 	}
@@ -58,10 +58,10 @@ func Ask(ctx context.Context, request Request) (Reply, error) {
 	}
 	reply := Reply{Message: Message{Role: Assistant, Author: request.author()}}
 	err := apis[request.Model.API](ctx, request, &reply)
-	if failure, _ := errors.AsType[*Failure](err); failure != nil && failure.Status == http.StatusBadRequest &&
-		(request.changesToolsInPlace() || request.forbidsThinking()) {
-		request.plain = true
-		return Ask(ctx, request)
+	failure, failed := errors.AsType[*Failure](err)
+	if failed && failure.Status == http.StatusBadRequest && (request.changesToolsInPlace() || request.forbidsThinking()) {
+		request.fallback = true
+		return Send(ctx, request)
 	}
 	if err != nil {
 		return Reply{Usage: reply.Usage}, err
@@ -70,12 +70,13 @@ func Ask(ctx context.Context, request Request) (Reply, error) {
 	return reply, nil
 }
 
-// withoutImages tells a model that takes none of those that it is missing.
+// withoutImages replaces images by a note, for a model that cannot see them.
 func withoutImages(messages []Message) []Message {
 	messages = slices.Clone(messages)
 	for i := range messages {
-		if message := &messages[i]; message.Images != nil {
-			message.Images, message.Text = nil, message.Text+"\n[An image is left out, since you cannot see images.]"
+		if messages[i].Images != nil {
+			messages[i].Images = nil
+			messages[i].Text += "\n[An image is left out, since you cannot see images.]"
 		}
 	}
 	return messages
@@ -104,26 +105,28 @@ func (r Request) thinkingBudget() int64 {
 	return 0
 }
 
-// forbidsThinking reports whether a model that may think unasked is told not to. One that is not in the catalogue may refuse that.
+// forbidsThinking reports whether a model that may think unasked is told not to. A model that is not in the
+// catalogue may refuse that.
 func (r Request) forbidsThinking() bool {
-	return r.Model.Reasoning && r.Thinking == engine.ThinkingOff && !r.plain
+	return r.Model.Reasoning && r.Thinking == engine.ThinkingOff && !r.fallback
 }
 
 // changesToolsInPlace reports whether the provider is told of changed tools in the course of the
-// conversation. Otherwise it gets the present ones at the top, and reads everything anew.
+// conversation. Otherwise it gets the current tools at the top, which invalidates its cache.
 func (r Request) changesToolsInPlace() bool {
 	adds := slices.ContainsFunc(r.Messages, func(m Message) bool { return len(m.Added) > 0 })
 	removes := slices.ContainsFunc(r.Messages, func(m Message) bool { return len(m.Removed) > 0 })
 	switch {
-	case r.plain || len(r.FirstTools) == 0 || !adds && !removes:
+	case r.fallback || len(r.FirstTools) == 0 || !adds && !removes:
 		return false
 	case r.Model.API == engine.OpenAIResponses:
-		return r.addsTools() && !removes && !slices.ContainsFunc(r.FirstTools, func(tool Tool) bool { return !slices.Contains(r.Tools, tool) })
+		redefines := slices.ContainsFunc(r.FirstTools, func(tool Tool) bool { return !slices.Contains(r.Tools, tool) })
+		return r.addsTools() && !removes && !redefines
 	}
 	return r.editsTools()
 }
 
-// topTools are those that the request itself declares.
+// topTools are the tools that the request itself declares.
 func (r Request) topTools() []Tool {
 	if r.changesToolsInPlace() {
 		return r.FirstTools

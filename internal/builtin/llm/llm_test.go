@@ -79,7 +79,7 @@ func streaming(events ...string) http.HandlerFunc {
 // ask adds the reply, and a result for each call, to the conversation. It returns what was sent.
 func (p *provider) ask() string {
 	GinkgoHelper()
-	reply, err := Ask(context.Background(), p.Request)
+	reply, err := Send(context.Background(), p.Request)
 	Expect(err).NotTo(HaveOccurred())
 	var results []Message
 	for i, call := range reply.Calls() {
@@ -108,7 +108,7 @@ var _ = Describe("each API", func() {
 		p.OnText = func(_ int, text string) { pieces = append(pieces, text) }
 		Expect(p.ask()).To(ContainSubstring(read.Schema))
 		Expect(pieces).To(ContainElements("Look", "ing."))
-		Expect([]any{p.Messages[1].Thought(), p.Messages[1].Said(), p.Messages[1].Calls()[0].Input, p.Messages[1].Tokens}).To(Equal([]any{"Hm.", "Looking.", `{"command":"ls"}`, int64(110)}))
+		Expect([]any{p.Messages[1].ThinkingText(), p.Messages[1].AnswerText(), p.Messages[1].Calls()[0].Input, p.Messages[1].Tokens}).To(Equal([]any{"Hm.", "Looking.", `{"command":"ls"}`, int64(110)}))
 		p.ask()
 		body := p.ask()
 		Expect([]int{strings.Count(body, replayed), strings.Count(body, `"call_0"`), strings.Count(body, `"sevt_30"`)}).To(Equal([]int{2, 2, 2}), body)
@@ -123,9 +123,9 @@ var _ = Describe("each API", func() {
 
 	for _, api := range engine.APIs {
 		failure := func(handler http.HandlerFunc) *Failure {
-			_, err := Ask(context.Background(), newProvider(api, "host.invalid", "m1", handler).Request)
+			_, err := Send(context.Background(), newProvider(api, "host.invalid", "m1", handler).Request)
 			Expect(err).To(BeAssignableToTypeOf(&Failure{}))
-			return err.(*Failure) //nolint:errorlint // Ask wraps nothing.
+			return err.(*Failure) //nolint:errorlint // Send wraps nothing.
 		}
 		It(api+" passes on a refusal's words, and takes no answer that breaks off", func() {
 			Expect(failure(saying(scripted.Refuse(424, "(failure n1)")))).To(And(HaveField("Status", 424), HaveField("Message", ContainSubstring("(failure n1)"))))
@@ -250,7 +250,7 @@ var _ = Describe("google-generative-ai", func() {
 	It("gives each thought signature back on its part, but only to its author", func() {
 		p := newProvider(gemini, "host.invalid", "m1", saying(thoughtful))
 		p.ask()
-		Expect([]string{p.Messages[1].Thought(), p.Messages[1].Said()}).To(Equal([]string{"Hm.", "Looking."}))
+		Expect([]string{p.Messages[1].ThinkingText(), p.Messages[1].AnswerText()}).To(Equal([]string{"Hm.", "Looking."}))
 		Expect(p.ask()).To(ContainSubstring(`{"thoughtSignature":"c2lnbmVk","functionCall":{"id":"call_0","name":"bash","args":{"command":"ls"}}}`))
 		p.Model.ID = "another"
 		Expect(p.ask()).To(And(ContainSubstring("Looking."), Not(ContainSubstring("thoughtSignature"))))

@@ -21,12 +21,13 @@ import (
 
 func (r Request) editsTools() bool {
 	compat := r.Model.Compat
-	return r.Model.API == engine.AnthropicMessages && compat.Has("supportsMidConvoSystemMessages") && compat.Has("supportsMidConvoToolChanges")
+	return r.Model.API == engine.AnthropicMessages &&
+		compat.Has("supportsMidConvoSystemMessages") && compat.Has("supportsMidConvoToolChanges")
 }
 
-func askMessages(ctx context.Context, request Request, reply *Reply) error {
+func sendMessages(ctx context.Context, request Request, reply *Reply) error {
 	service := anthropic.NewMessageService(option.WithBaseURL(request.Model.BaseURL+"/"), option.WithAPIKey(request.Model.APIKey),
-		option.WithHTTPClient(relay), option.WithMaxRetries(0))
+		option.WithHTTPClient(relayClient), option.WithMaxRetries(0))
 	params, before := messagesParams(request)
 	var options []option.RequestOption
 	if request.changesToolsInPlace() {
@@ -45,7 +46,8 @@ func askMessages(ctx context.Context, request Request, reply *Reply) error {
 	// Accumulate would copy all the text so far for each piece.
 	texts := map[int64][]string{}
 	for stream.Next() {
-		switch event := stream.Current(); event.Delta.Type {
+		event := stream.Current()
+		switch event.Delta.Type {
 		case "text_delta":
 			texts[event.Index] = append(texts[event.Index], event.Delta.Text)
 			request.OnText(int(event.Index), event.Delta.Text)
@@ -65,7 +67,8 @@ func askMessages(ctx context.Context, request Request, reply *Reply) error {
 	}
 	if refusal, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
 		return &Failure{Status: refusal.StatusCode, Message: cmp.Or(refusal.RawJSON(), refusal.Error())}
-	} else if stream.Err() != nil {
+	}
+	if stream.Err() != nil {
 		return &Failure{Message: stream.Err().Error()}
 	}
 
@@ -80,8 +83,8 @@ func askMessages(ctx context.Context, request Request, reply *Reply) error {
 	return nil
 }
 
-// seal is what makes a block of thinking valid: its signature, or all of it in cipher.
-type seal struct {
+// thinkingProof is what makes a block of thinking valid: its signature, or its encrypted content.
+type thinkingProof struct {
 	Signature string `json:"signature,omitempty"`
 	Data      string `json:"data,omitempty"`
 }
@@ -89,7 +92,7 @@ type seal struct {
 func partOf(block anthropic.ContentBlockUnion, streamed string) Part {
 	switch block.Type {
 	case "thinking", "redacted_thinking":
-		native, _ := json.Marshal(seal{block.Signature, block.Data}) // Strings always encode.
+		native, _ := json.Marshal(thinkingProof{block.Signature, block.Data}) // Strings always encode.
 		return Part{Thinking: true, Text: block.Thinking + streamed, Native: native}
 	case "tool_use":
 		return Part{Call: &Call{ID: block.ID, Name: block.Name, Input: cmp.Or(streamed, string(block.Input))}}
@@ -97,8 +100,8 @@ func partOf(block anthropic.ContentBlockUnion, streamed string) Part {
 	return Part{Text: block.Text + streamed}
 }
 
-// prefix is a checksum of the beginning of a request. Claude refuses thinking that comes after
-// anything but what it was written after, as a compaction or a changed tool would make it.
+// prefix is a checksum of the beginning of a request. Claude refuses earlier thinking if anything before it has
+// changed, as it does with a compaction or a changed tool.
 type prefix struct{ sum uint32 }
 
 func (p prefix) plus(texts ...string) prefix {
@@ -111,7 +114,8 @@ func (p prefix) plus(texts ...string) prefix {
 func (p prefix) with(message Message) prefix {
 	p = p.plus(string(message.Role), message.Text)
 	for _, part := range message.Parts {
-		if p = p.plus(part.Text); part.Call != nil {
+		p = p.plus(part.Text)
+		if part.Call != nil {
 			p = p.plus(part.Call.Input)
 		}
 	}
@@ -126,7 +130,8 @@ func messagesParams(request Request) (anthropic.MessageNewParams, prefix) {
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: anthropicTool(tool)})
 	}
 	if request.editsTools() && len(params.Tools) > 0 {
-		// The prompt has another beginning once any tool is deferred, as an added one is.
+		// A tool that is added later is deferred, and the first deferred tool changes the beginning of the prompt.
+		// Declaring one from the start keeps the cache valid.
 		spare := anthropicTool(Tool{Name: "unused", Description: "Never call this.", Schema: `{"type":"object"}`})
 		spare.DeferLoading = anthropic.Bool(true)
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: spare})
@@ -155,7 +160,8 @@ func messagesParams(request Request) (anthropic.MessageNewParams, prefix) {
 		params.System[0].CacheControl = anthropic.NewCacheControlEphemeralParam()
 		list.markCache()
 	}
-	params.Messages = list.close()
+	list.flush()
+	params.Messages = list.done
 	return params, before
 }
 
@@ -183,13 +189,15 @@ func (l *anthropicMessages) add(message Message) {
 	switch message.Role {
 	case Assistant:
 		if blocks := l.answer(message); len(blocks) > 0 {
-			l.done = append(l.close(), anthropic.NewAssistantMessage(blocks...))
+			l.flush()
+			l.done = append(l.done, anthropic.NewAssistantMessage(blocks...))
 		}
 	case ToolResult:
 		result := anthropic.NewToolResultBlock(l.ids.byUse[message.UseID], message.Text, message.Failed)
 		for _, image := range message.Images {
 			block := anthropic.NewImageBlockBase64(image.MIMEType, base64.StdEncoding.EncodeToString(image.Data))
-			result.OfToolResult.Content = append(result.OfToolResult.Content, anthropic.ToolResultBlockParamContentUnion{OfImage: block.OfImage})
+			content := anthropic.ToolResultBlockParamContentUnion{OfImage: block.OfImage}
+			result.OfToolResult.Content = append(result.OfToolResult.Content, content)
 		}
 		l.input = append(l.input, result)
 	default:
@@ -202,24 +210,27 @@ func (l *anthropicMessages) add(message Message) {
 		l.edits = append(l.edits, object{"type": "tool_removal", "tool": object{"type": "tool_reference", "name": name}})
 	}
 	for _, tool := range message.Added {
-		l.edits = append(l.edits, object{"type": "tool_addition", "tool": object{"type": "tool_definition", "definition": anthropicTool(tool)}})
+		definition := object{"type": "tool_definition", "definition": anthropicTool(tool)}
+		l.edits = append(l.edits, object{"type": "tool_addition", "tool": definition})
 	}
 }
 
-func (l *anthropicMessages) answer(message Message) (blocks []anthropic.ContentBlockParamUnion) {
-	if strings.TrimSpace(message.Said()) == "" && len(message.Calls()) == 0 {
+func (l *anthropicMessages) answer(message Message) []anthropic.ContentBlockParamUnion {
+	if strings.TrimSpace(message.AnswerText()) == "" && len(message.Calls()) == 0 {
 		return nil
 	}
+	var blocks []anthropic.ContentBlockParamUnion
 	for _, part := range message.Parts {
-		var sealed seal
-		_ = json.Unmarshal(part.Native, &sealed) // Most parts have none.
+		var proof thinkingProof
+		_ = json.Unmarshal(part.Native, &proof) // Most parts have none.
 		switch {
 		case part.Call != nil:
-			blocks = append(blocks, anthropic.NewToolUseBlock(l.ids.assign(message, part.Call), part.Call.Object(), engine.FitToolName(part.Call.Name)))
-		case sealed.Data != "":
-			blocks = append(blocks, anthropic.NewRedactedThinkingBlock(sealed.Data))
-		case sealed.Signature != "":
-			blocks = append(blocks, anthropic.NewThinkingBlock(sealed.Signature, part.Text))
+			id := l.ids.assign(message, part.Call)
+			blocks = append(blocks, anthropic.NewToolUseBlock(id, part.Call.Object(), engine.FitToolName(part.Call.Name)))
+		case proof.Data != "":
+			blocks = append(blocks, anthropic.NewRedactedThinkingBlock(proof.Data))
+		case proof.Signature != "":
+			blocks = append(blocks, anthropic.NewThinkingBlock(proof.Signature, part.Text))
 		case !part.Thinking && strings.TrimSpace(part.Text) != "":
 			blocks = append(blocks, anthropic.NewTextBlock(part.Text))
 		}
@@ -227,7 +238,7 @@ func (l *anthropicMessages) answer(message Message) (blocks []anthropic.ContentB
 	return blocks
 }
 
-// markCache marks the end of this request and that of the one before, which the provider looks for
+// markCache marks the end of this request and the end of the previous request, which the provider looks for
 // only a few blocks back.
 func (l *anthropicMessages) markCache() {
 	mark := func(blocks []anthropic.ContentBlockParamUnion) {
@@ -242,13 +253,14 @@ func (l *anthropicMessages) markCache() {
 	}
 }
 
-func (l *anthropicMessages) close() []anthropic.MessageParam {
+// flush turns the pending input and edits into messages.
+func (l *anthropicMessages) flush() {
 	if l.input != nil {
 		l.done = append(l.done, anthropic.NewUserMessage(l.input...))
 	}
 	if l.edits != nil {
 		l.done = append(l.done, param.Override[anthropic.MessageParam](object{"role": "system", "content": l.edits}))
 	}
-	l.input, l.edits = nil, nil
-	return l.done
+	l.input = nil
+	l.edits = nil
 }

@@ -15,7 +15,7 @@ import (
 func openAIOptions(request Request) []option.RequestOption {
 	options := []option.RequestOption{
 		option.WithBaseURL(request.Model.BaseURL + "/"), option.WithHeader("Authorization", "Bearer "+request.Model.APIKey),
-		option.WithHTTPClient(relay), option.WithMaxRetries(0),
+		option.WithHTTPClient(relayClient), option.WithMaxRetries(0),
 	}
 	if header := request.affinityHeader(); header != "" {
 		options = append(options, option.WithHeader(header, request.CacheKey))
@@ -34,5 +34,7 @@ func openAIFailure(err error) *Failure {
 
 // openAIUsage takes the cached tokens out of the input, which counts them too.
 func openAIUsage(input, output, cacheRead, cacheWrite int64) events.Usage {
-	return events.Usage{InputTokens: max(input-cacheRead-cacheWrite, 0), OutputTokens: output, CacheReadTokens: cacheRead, CacheWriteTokens: cacheWrite}
+	return events.Usage{
+		InputTokens: max(input-cacheRead-cacheWrite, 0), OutputTokens: output, CacheReadTokens: cacheRead, CacheWriteTokens: cacheWrite,
+	}
 }

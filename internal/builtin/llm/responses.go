@@ -14,18 +14,19 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// reasoningModels do so whatever Settings say.
+// reasoningModels reason whatever Settings say.
 var reasoningModels = regexp.MustCompile(`^(gpt-[5-9]|o[1-9])`)
 
 func (r Request) addsTools() bool { return r.Model.Compat.Has("supportsAdditionalTools") }
 
-func askResponses(ctx context.Context, request Request, reply *Reply) error {
+func sendResponses(ctx context.Context, request Request, reply *Reply) error {
 	service := responses.NewResponseService(openAIOptions(request)...)
 	stream := service.NewStreaming(ctx, responsesParams(request))
 	defer stream.Close()
 
 	for stream.Next() {
-		switch event := stream.Current(); event.Type {
+		event := stream.Current()
+		switch event.Type {
 		case "response.output_text.delta", "response.refusal.delta":
 			request.OnText(int(event.OutputIndex), event.Delta)
 		case "response.output_item.done":
@@ -33,7 +34,7 @@ func askResponses(ctx context.Context, request Request, reply *Reply) error {
 		case "error":
 			return &Failure{Message: event.Code + ": " + event.Message}
 		case "response.completed", "response.incomplete":
-			conclude(&event.Response, reply)
+			finishReply(&event.Response, reply)
 			return nil
 		}
 	}
@@ -43,9 +44,10 @@ func askResponses(ctx context.Context, request Request, reply *Reply) error {
 	return errIncomplete
 }
 
-func conclude(response *responses.Response, reply *Reply) {
+func finishReply(response *responses.Response, reply *Reply) {
 	usage := response.Usage
-	reply.Usage = openAIUsage(usage.InputTokens, usage.OutputTokens, usage.InputTokensDetails.CachedTokens, usage.InputTokensDetails.CacheWriteTokens)
+	cache := usage.InputTokensDetails
+	reply.Usage = openAIUsage(usage.InputTokens, usage.OutputTokens, cache.CachedTokens, cache.CacheWriteTokens)
 	reply.CutOff = response.Status == responses.ResponseStatusIncomplete
 }
 
@@ -93,19 +95,26 @@ func responsesParams(request Request) responses.ResponseNewParams {
 		params.PromptCacheKey = openai.String(request.CacheKey)
 	}
 	if request.thinks() {
-		params.Reasoning.Effort, params.Reasoning.Summary = shared.ReasoningEffort(request.effort()), shared.ReasoningSummaryAuto
+		params.Reasoning.Effort = shared.ReasoningEffort(request.effort())
+		params.Reasoning.Summary = shared.ReasoningSummaryAuto
 	} else if request.forbidsThinking() {
 		params.Reasoning.Effort = shared.ReasoningEffort(request.Model.LevelWord(engine.ThinkingOff, "none"))
 	}
+	params.Input.OfInputItemList = responsesInput(request)
+	return params
+}
 
+func responsesInput(request Request) responses.ResponseInputParam {
 	var input responses.ResponseInputParam
-	ids, inPlace := newCallIDs(request.author()), request.changesToolsInPlace()
+	ids := newCallIDs(request.author())
+	inPlace := request.changesToolsInPlace()
 	for _, message := range request.Messages {
 		switch message.Role {
 		case System:
 			input = append(input, responses.ResponseInputItemParamOfMessage(message.Text, responses.EasyInputMessageRoleDeveloper))
 			if inPlace && len(message.Added) > 0 {
-				input = append(input, responses.ResponseInputItemUnionParam{OfAdditionalTools: &responses.ResponseInputItemAdditionalToolsParam{Tools: responsesTools(message.Added)}})
+				added := &responses.ResponseInputItemAdditionalToolsParam{Tools: responsesTools(message.Added)}
+				input = append(input, responses.ResponseInputItemUnionParam{OfAdditionalTools: added})
 			}
 		case User:
 			input = append(input, responses.ResponseInputItemParamOfMessage(message.Text, responses.EasyInputMessageRoleUser))
@@ -115,8 +124,7 @@ func responsesParams(request Request) responses.ResponseNewParams {
 			input = append(input, responsesResult(message, ids))
 		}
 	}
-	params.Input.OfInputItemList = input
-	return params
+	return input
 }
 
 func responsesResult(message Message, ids callIDs) responses.ResponseInputItemUnionParam {
@@ -132,7 +140,8 @@ func responsesResult(message Message, ids callIDs) responses.ResponseInputItemUn
 	return result
 }
 
-func responsesTools(tools []Tool) (declared []responses.ToolUnionParam) {
+func responsesTools(tools []Tool) []responses.ToolUnionParam {
+	var declared []responses.ToolUnionParam
 	for _, tool := range tools {
 		function := &responses.FunctionToolParam{Name: tool.Name, Description: openai.String(tool.Description), Strict: openai.Bool(false)}
 		function.SetExtraFields(object{"parameters": json.RawMessage(tool.Schema)})
@@ -141,40 +150,50 @@ func responsesTools(tools []Tool) (declared []responses.ToolUnionParam) {
 	return declared
 }
 
-// responsesAnswer has reasoning and what followed it either both under their ids, or else no reasoning and no ids.
-func responsesAnswer(message Message, ids callIDs) (items []responses.ResponseInputItemUnionParam) {
-	complete, reasoned := 0, false
+// responsesAnswer sends reasoning and the items that follow it with their ids, or else sends no reasoning and no ids.
+// It drops reasoning that nothing follows.
+func responsesAnswer(message Message, ids callIDs) []responses.ResponseInputItemUnionParam {
+	var items []responses.ResponseInputItemUnionParam
+	complete := 0
+	afterReasoning := false
 	for _, part := range message.Parts {
 		var name itemName
 		if message.Author == ids.author {
-			_ = json.Unmarshal(part.Native, &name) // Then it has none.
+			_ = json.Unmarshal(part.Native, &name) // A part without Native has no name.
 		}
 		switch {
 		case part.Thinking:
-			if reasoned = name.ID != ""; reasoned {
+			afterReasoning = name.ID != ""
+			if afterReasoning {
 				items = append(items, param.Override[responses.ResponseInputItemUnionParam](part.Native))
 			}
 			continue
 		case part.Call != nil:
-			call := responses.ResponseInputItemParamOfFunctionCall(string(part.Call.Object()), ids.assign(message, part.Call), engine.FitToolName(part.Call.Name))
-			if reasoned && name.ID != "" {
+			id := ids.assign(message, part.Call)
+			call := responses.ResponseInputItemParamOfFunctionCall(string(part.Call.Object()), id, engine.FitToolName(part.Call.Name))
+			if afterReasoning && name.ID != "" {
 				call.OfFunctionCall.ID = openai.String(name.ID)
 			}
 			items = append(items, call)
-		case reasoned:
-			items = append(items, responses.ResponseInputItemUnionParam{OfOutputMessage: &responses.ResponseOutputMessageParam{
-				ID: name.ID, Phase: responses.ResponseOutputMessagePhase(name.Phase), Status: responses.ResponseOutputMessageStatusCompleted,
-				Content: []responses.ResponseOutputMessageContentUnionParam{{OfOutputText: &responses.ResponseOutputTextParam{
-					Text: part.Text, Annotations: []responses.ResponseOutputTextAnnotationUnionParam{},
-				}}},
-			}})
+		case afterReasoning:
+			items = append(items, namedTextItem(part.Text, name))
 		case part.Text != "":
-			said := responses.ResponseInputItemParamOfMessage(part.Text, responses.EasyInputMessageRoleAssistant)
-			said.OfMessage.Type = responses.EasyInputMessageTypeMessage // llama.cpp cannot do without it.
-			said.OfMessage.Phase = responses.EasyInputMessagePhase(name.Phase)
-			items = append(items, said)
+			text := responses.ResponseInputItemParamOfMessage(part.Text, responses.EasyInputMessageRoleAssistant)
+			text.OfMessage.Type = responses.EasyInputMessageTypeMessage // llama.cpp requires it.
+			text.OfMessage.Phase = responses.EasyInputMessagePhase(name.Phase)
+			items = append(items, text)
 		}
 		complete = len(items)
 	}
 	return items[:complete]
+}
+
+func namedTextItem(text string, name itemName) responses.ResponseInputItemUnionParam {
+	content := &responses.ResponseOutputTextParam{Text: text, Annotations: []responses.ResponseOutputTextAnnotationUnionParam{}}
+	return responses.ResponseInputItemUnionParam{OfOutputMessage: &responses.ResponseOutputMessageParam{
+		ID:      name.ID,
+		Phase:   responses.ResponseOutputMessagePhase(name.Phase),
+		Status:  responses.ResponseOutputMessageStatusCompleted,
+		Content: []responses.ResponseOutputMessageContentUnionParam{{OfOutputText: content}},
+	}}
 }

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// relay is how the SDKs reach the model: on loopback, past no proxy. They do not retry, so that each attempt has its
-// span, and have no timeout, since the relay holds a request for as long as a rate limit lasts.
-var relay = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}}
+// relayClient reaches the relay on loopback, without a proxy. The SDKs do not retry, so that each attempt gets its own
+// span. There is no timeout, because the relay delays a request for as long as a rate limit lasts.
+var relayClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}}
 
 // affinityHeader names the header by which the provider sends a conversation's requests to one cache, if it has one.
 func (r Request) affinityHeader() string {

@@ -17,7 +17,8 @@ const bashSchema = `{"type":"object","required":["command"],"properties":{
 // maxCommandBytes is below what Linux takes as one argument.
 const maxCommandBytes = 127 << 10
 
-func bash(shell *shell, f files) Tool {
+// bash keeps long outputs in outputDir.
+func (s *shell) bash(outputDir string) Tool {
 	type arguments struct {
 		Command string
 		Timeout float64
@@ -29,12 +30,13 @@ func bash(shell *shell, f files) Tool {
 			return Action{}, fmt.Errorf("a command must be text of at most %d KB; write a longer one to a file", maxCommandBytes>>10)
 		}
 		return Action{Run: func(ctx context.Context) (engine.ToolResult, error) {
-			output := &capture{dir: f.temp}
-			failure := shell.run(ctx, a.Command, time.Duration(a.Timeout*float64(time.Second)), output)
-			if failure != nil {
-				return engine.ToolResult{}, errors.New(noted(output.close(), "The command failed: %v.", failure))
+			output := &capture{dir: outputDir}
+			err := s.run(ctx, a.Command, time.Duration(a.Timeout*float64(time.Second)), output)
+			text := output.finish()
+			if err != nil {
+				return engine.ToolResult{}, errors.New(withNote(text, "The command failed: %v.", err))
 			}
-			return engine.ToolResult{Text: output.close()}, nil
+			return engine.ToolResult{Text: text}, nil
 		}}, nil
 	})
 }

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 )
 
-// maxKeptBytes bounds the file with a command's output, so that one which never stops printing fills no disk.
+// maxKeptBytes bounds the file with a command's output, so that a command that never stops printing cannot fill the disk.
 const maxKeptBytes = 64 << 20
 
-// capture keeps the end of a command's output, and all of a long one in a file.
+// capture keeps the end of a command's output, and all of a long output in a file.
 type capture struct {
 	dir string
 
@@ -22,7 +22,9 @@ type capture struct {
 }
 
 func (c *capture) Write(p []byte) (int, error) {
-	c.tail, c.size, c.lines = append(c.tail, p...), c.size+len(p), c.lines+bytes.Count(p, []byte{'\n'})
+	c.tail = append(c.tail, p...)
+	c.size += len(p)
+	c.lines += bytes.Count(p, []byte{'\n'})
 	switch {
 	case c.path == "" && (c.size > maxBytes || c.lines >= maxLines):
 		c.create()
@@ -39,37 +41,46 @@ func (c *capture) Write(p []byte) (int, error) {
 // create follows no link, since it takes only a name that does not exist.
 func (c *capture) create() {
 	c.path = filepath.Join(c.dir, "output-"+rand.Text()[:8])
-	c.file, _ = os.OpenFile(c.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) // The result is of use without it.
+	c.file, _ = os.OpenFile(c.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) // The result is useful even without the file.
 }
 
 func (c *capture) keep(p []byte) {
+	if c.file == nil {
+		return
+	}
 	if _, err := c.file.Write(p); err != nil {
-		_, c.file = c.file.Close(), nil
+		_ = c.file.Close()
+		c.file = nil
 	}
 }
 
-// close returns the whole lines at the end that fit, or the end of a last line that does not.
-func (c *capture) close() string {
-	kept := c.file.Close() == nil
-	start, end := len(c.tail), len(bytes.TrimSuffix(c.tail, []byte{'\n'}))
-	for lines := 0; lines < maxLines && start > 0; lines++ {
-		next := bytes.LastIndexByte(c.tail[:end], '\n') + 1
-		if len(c.tail)-next > maxBytes {
-			break
-		}
-		start, end = next, max(next-1, 0)
-	}
-	if start == len(c.tail) {
-		start = max(len(c.tail)-maxBytes, 0)
-	}
-	switch text := string(c.tail[start:]); {
+// finish closes the file, and returns the end of the output with a note on where the rest is.
+func (c *capture) finish() string {
+	kept := c.file != nil && c.file.Close() == nil
+	text := string(lastLines(c.tail))
+	switch {
 	case len(text) == c.size:
 		return text
 	case !kept:
-		return noted(text, "This is the end of %d bytes. The rest could not be kept.", c.size)
+		return withNote(text, "This is the end of %d bytes. The rest could not be kept.", c.size)
 	case c.size > maxKeptBytes:
-		return noted(text, "This is the end of %d bytes. The first %d MiB are in %s", c.size, maxKeptBytes>>20, c.path)
-	default:
-		return noted(text, "This is the end of %d bytes. All are in %s", c.size, c.path)
+		return withNote(text, "This is the end of %d bytes. The first %d MiB are in %s", c.size, maxKeptBytes>>20, c.path)
 	}
+	return withNote(text, "This is the end of %d bytes. All are in %s", c.size, c.path)
+}
+
+// lastLines returns the whole lines at the end that fit a result, or the end of a last line that does not fit.
+func lastLines(text []byte) []byte {
+	start := len(text)
+	for lines := 0; lines < maxLines && start > 0; lines++ {
+		previous := bytes.LastIndexByte(text[:start-1], '\n') + 1
+		if len(text)-previous > maxBytes {
+			break
+		}
+		start = previous
+	}
+	if start == len(text) {
+		start = max(len(text)-maxBytes, 0)
+	}
+	return text[start:]
 }

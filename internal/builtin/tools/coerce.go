@@ -3,6 +3,7 @@ package tools
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -33,10 +34,9 @@ func coerce(value any, schema *jsonschema.Schema) any {
 		}
 	case map[string]any:
 		for name, member := range value {
-			if value[name] = coerce(member, schema.Properties[name]); member == nil {
-				delete(value, name)
-			}
+			value[name] = coerce(member, schema.Properties[name])
 		}
+		maps.DeleteFunc(value, func(_ string, member any) bool { return member == nil })
 	}
 	return value
 }
@@ -45,7 +45,7 @@ func coerceScalar(value any, wanted string) any {
 	number, isNumber := value.(float64)
 	switch {
 	case wanted == "string" && isNumber:
-		text, _ := json.Marshal(number) // It has just been JSON.
+		text, _ := json.Marshal(number) // It was decoded from JSON.
 		return string(text)
 	case wanted == "string":
 		return fmt.Sprint(value)

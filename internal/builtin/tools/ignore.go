@@ -9,62 +9,74 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// maxRules bounds what the .gitignore files above a directory can make a search hold and try.
+// maxRules bounds the memory and the time that .gitignore files can cost a search.
 const maxRules = 5000
 
-// rules are the lines of .gitignore files, outermost first. Each is tried on one entry alone, as git
-// does; go-git's matcher lets a negated directory bring back all that is below it.
-type rules []rule
+// ignoreRules are the lines of .gitignore files, outermost first. Each rule is matched against one entry alone, as git
+// does. go-git's matcher would let a negated directory bring back everything below it.
+type ignoreRules []ignoreRule
 
-type rule struct {
-	// dir is that of its file, with a slash unless it is the root.
+type ignoreRule struct {
+	// dir is the directory of the rule's file. It ends with a slash, unless it is the root and so is empty.
 	dir, glob              string
 	negated, onlyDirectory bool
 }
 
-var bracesAsText = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
+// escapeBraces keeps doublestar from reading braces as alternatives, which git does not have.
+var escapeBraces = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
 
-// anywhere lets a glob with no slash match at any depth.
-func anywhere(glob string) string {
+// atAnyDepth lets a glob with no slash match in any directory.
+func atAnyDepth(glob string) string {
 	if strings.Contains(glob, "/") {
 		return glob
 	}
 	return "**/" + glob
 }
 
-// usable also refuses a glob whose alternatives would take for ever to try.
-func usable(glob string) bool {
+// usableGlob refuses an invalid glob, and one whose alternatives would take too long to try.
+func usableGlob(glob string) bool {
 	return doublestar.ValidatePattern(glob) && len(glob) < 1024 && strings.Count(glob, "{") <= 4
 }
 
-// within returns the rules that hold in a directory. None from above hold in a repository.
-func (r rules) within(ctx context.Context, dir place) rules {
+// enter returns the rules that apply within a directory. The rules from above do not apply within a repository.
+func (r ignoreRules) enter(ctx context.Context, dir rootedPath) ignoreRules {
+	rules := slices.Clip(r)
 	if _, err := dir.root.Lstat(dir.child(".git").name); err == nil {
-		r = nil
+		rules = nil
 	}
-	r = slices.Clip(r)
+	prefix := strings.TrimPrefix(filepath.ToSlash(dir.name)+"/", "./")
 	for line, err := range dir.child(".gitignore").lines(ctx) {
-		text := strings.TrimRight(strings.TrimPrefix(string(line), "\uFEFF"), " \r\n")
-		if err != nil || len(r) == maxRules {
+		if err != nil || len(rules) == maxRules {
 			break
 		}
-		added := rule{dir: strings.TrimPrefix(filepath.ToSlash(dir.name)+"/", "./")}
-		text, added.negated = strings.CutPrefix(text, "!")
-		text, added.onlyDirectory = strings.CutSuffix(text, "/")
-		if added.glob = strings.TrimPrefix(anywhere(bracesAsText.Replace(text)), "/"); strings.HasSuffix(added.glob, "/**") {
-			added.glob += "/*" // It is about what is inside.
-		}
-		if text != "" && text[0] != '#' && usable(added.glob) {
-			r = append(r, added)
+		if rule, ok := parseRule(prefix, string(line)); ok {
+			rules = append(rules, rule)
 		}
 	}
-	return r
+	return rules
 }
 
-func (r rules) cover(entry place, isDirectory bool) bool {
-	for _, each := range slices.Backward(r) {
-		if below, inside := strings.CutPrefix(filepath.ToSlash(entry.name), each.dir); inside && (isDirectory || !each.onlyDirectory) && doublestar.MatchUnvalidated(each.glob, below) {
-			return !each.negated
+// parseRule reports false for a blank line, a comment and a rule that cannot be used.
+func parseRule(dir, line string) (ignoreRule, bool) {
+	text := strings.TrimRight(strings.TrimPrefix(line, "\uFEFF"), " \r\n")
+	text, negated := strings.CutPrefix(text, "!")
+	text, onlyDirectory := strings.CutSuffix(text, "/")
+	if text == "" || text[0] == '#' {
+		return ignoreRule{}, false
+	}
+	glob := strings.TrimPrefix(atAnyDepth(escapeBraces.Replace(text)), "/")
+	if strings.HasSuffix(glob, "/**") {
+		glob += "/*" // For git this matches what is inside the directory, and not the directory itself.
+	}
+	return ignoreRule{dir: dir, glob: glob, negated: negated, onlyDirectory: onlyDirectory}, usableGlob(glob)
+}
+
+// ignores applies the last rule that matches the entry.
+func (r ignoreRules) ignores(entry rootedPath, isDirectory bool) bool {
+	for _, rule := range slices.Backward(r) {
+		relative, inside := strings.CutPrefix(filepath.ToSlash(entry.name), rule.dir)
+		if inside && (isDirectory || !rule.onlyDirectory) && doublestar.MatchUnvalidated(rule.glob, relative) {
+			return !rule.negated
 		}
 	}
 	return false

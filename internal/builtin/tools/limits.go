@@ -11,7 +11,7 @@ import (
 const (
 	maxLines = 2000
 	maxBytes = 50 << 10
-	// roomForNotes is for what a tool says of a result that it has cut.
+	// roomForNotes is for a tool's note that it has cut its result.
 	roomForNotes = 1 << 10
 )
 
@@ -33,30 +33,35 @@ func newPage(limit int) *page {
 
 // add reports whether there was room.
 func (p *page) add(line string) bool {
-	if p.full = p.full || p.lines == p.limit || p.text.Len()+len(line) > maxBytes; !p.full {
-		p.text.WriteString(line)
-		p.lines++
+	if p.full || p.lines == p.limit || p.text.Len()+len(line) > maxBytes {
+		p.full = true
+		return false
 	}
-	return !p.full
+	p.text.WriteString(line)
+	p.lines++
+	return true
 }
 
 func (p *page) list(ifEmpty string) string {
 	switch {
 	case p.full:
-		return noted(p.text.String(), "There are more than these %d. Narrow the search, or raise limit, up to %d lines or %d KB.", p.lines, maxLines, maxBytes>>10)
+		return withNote(p.text.String(), "There are more than these %d. Narrow the search, or raise limit, up to %d lines or %d KB.",
+			p.lines, maxLines, maxBytes>>10)
 	case p.lines == 0:
 		return ifEmpty
 	}
 	return p.text.String()
 }
 
-func noted(text, format string, args ...any) string {
+// withNote adds a note in brackets, after a blank line if there is any text.
+func withNote(text, format string, args ...any) string {
 	return strings.TrimPrefix(strings.TrimSuffix(text, "\n")+"\n\n", "\n\n") + "[" + fmt.Sprintf(format, args...) + "]"
 }
 
-// Fit makes a result fit to be sent: valid text, not empty, and of bounded size.
+// Fit makes a result acceptable to a provider: valid UTF-8, not empty, and of bounded size.
 func (t Tool) Fit(result string) string {
-	switch result = strings.ToValidUTF8(result, "\uFFFD"); {
+	result = strings.ToValidUTF8(result, "\uFFFD")
+	switch {
 	case strings.TrimSpace(result) == "":
 		return "(no output)"
 	case t.Bounded:

@@ -41,7 +41,7 @@ type search struct {
 	Context, Limit      int
 }
 
-func listed(name string, entry fs.DirEntry) string {
+func listLine(name string, entry fs.DirEntry) string {
 	if entry.IsDir() {
 		return name + "/\n"
 	}
@@ -50,29 +50,36 @@ func listed(name string, entry fs.DirEntry) string {
 
 func (f files) ls() Tool {
 	return define("ls", "List a directory.", lsSchema, func(s search) (Action, error) {
-		return f.at(f.spelled(s.Path), f.readable, func(_ context.Context, p place) (string, error) {
+		return f.textAction(f.existingSpelling(s.Path), f.readable, func(_ context.Context, p rootedPath) (string, error) {
 			entries, err := p.entries()
+			if err != nil {
+				return "", err
+			}
 			names := newPage(cmp.Or(s.Limit, defaultNames))
 			for _, entry := range entries {
-				names.add(listed(entry.Name(), entry))
+				names.add(listLine(entry.Name(), entry))
 			}
-			return names.list("(empty directory)"), err
-		})
+			return names.list("(empty directory)"), nil
+		}), nil
 	})
 }
 
 func (f files) find() Tool {
 	return define("find", "Find files by name, but for those that git ignores.", findSchema, func(s search) (Action, error) {
-		return f.at(f.spelled(s.Path), f.readable, func(ctx context.Context, p place) (string, error) {
+		return f.textAction(f.existingSpelling(s.Path), f.readable, func(ctx context.Context, p rootedPath) (string, error) {
 			names := newPage(cmp.Or(s.Limit, defaultNames))
-			err := p.walk(ctx, s.Pattern, func(found place, entry fs.DirEntry) bool { return names.add(listed(found.given, entry)) })
-			return names.list("No file matches."), err
-		})
+			add := func(found rootedPath, entry fs.DirEntry) bool { return names.add(listLine(found.given, entry)) }
+			if err := p.walk(ctx, s.Pattern, add); err != nil {
+				return "", err
+			}
+			return names.list("No file matches."), nil
+		}), nil
 	})
 }
 
 func (f files) grep() Tool {
-	return define("grep", "Find lines in text files, but for those that git ignores. It looks at the first 50 KB of each line.", grepSchema, func(s search) (Action, error) {
+	const description = "Find lines in text files, but for those that git ignores. It looks at the first 50 KB of each line."
+	return define("grep", description, grepSchema, func(s search) (Action, error) {
 		s.Context = min(max(s.Context, 0), maxContextLines)
 		if s.Literal {
 			s.Pattern = regexp.QuoteMeta(s.Pattern)
@@ -84,18 +91,21 @@ func (f files) grep() Tool {
 		if err != nil {
 			return Action{}, err
 		}
-		return f.at(f.spelled(s.Path), f.readable, func(ctx context.Context, p place) (string, error) {
+		return f.textAction(f.existingSpelling(s.Path), f.readable, func(ctx context.Context, p rootedPath) (string, error) {
 			matches := newPage(cmp.Or(s.Limit, defaultMatches*(1+2*s.Context)))
-			err := p.walk(ctx, cmp.Or(s.Glob, "*"), func(file place, entry fs.DirEntry) bool {
+			err := p.walk(ctx, cmp.Or(s.Glob, "*"), func(file rootedPath, entry fs.DirEntry) bool {
 				return !entry.Type().IsRegular() || file.grep(ctx, pattern, s.Context, matches)
 			})
-			return matches.list("No line matches."), err
-		})
+			if err != nil {
+				return "", err
+			}
+			return matches.list("No line matches."), nil
+		}), nil
 	})
 }
 
-// grep reports whether there is room for more. It passes over a file that it cannot read as text.
-func (p place) grep(ctx context.Context, pattern *regexp.Regexp, around int, matches *page) bool {
+// grep reports whether there is room for more. It skips a file that it cannot read as text.
+func (p rootedPath) grep(ctx context.Context, pattern *regexp.Regexp, around int, matches *page) bool {
 	show := func(number int, sign string, line []byte) string {
 		text := strings.ToValidUTF8(string(line), "\uFFFD")
 		if len(text) > maxMatchBytes {
@@ -104,17 +114,20 @@ func (p place) grep(ctx context.Context, pattern *regexp.Regexp, around int, mat
 		return fmt.Sprintf("%s%s%d%[2]s %[4]s\n", p.given, sign, number, text)
 	}
 	var before []string
-	number, after := 0, 0
+	var number, after int
 	for line, err := range p.lines(ctx) {
+		if err != nil || matches.full {
+			break
+		}
 		number++
-		switch line = bytes.TrimRight(line, "\r\n"); {
-		case err != nil || matches.full:
-			return !matches.full
+		line = bytes.TrimRight(line, "\r\n")
+		switch {
 		case pattern.Match(line):
 			for _, each := range append(before, show(number, ":", line)) {
 				matches.add(each)
 			}
-			before, after = nil, around
+			before = nil
+			after = around
 		case after > 0:
 			matches.add(show(number, "-", line))
 			after--

@@ -2,7 +2,6 @@ package tools
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -14,48 +13,62 @@ import (
 	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/internal/sandbox/shellhost"
-	"github.com/piloop/piloop/pkg/engine"
 )
 
-// killPatience is how long a command that has been killed gets to hand in its last output.
-const killPatience = 2 * time.Second
+// killTimeout bounds the wait for the last output of a command that has been killed.
+const killTimeout = 2 * time.Second
 
-// shell runs commands through a shellhost, which it starts for the first.
+// shell runs a Turn's commands through one shell host, which it starts when it is first needed.
 type shell struct {
-	turn      engine.Turn
+	spec      sandbox.Spec
+	dir       string
 	processes *sandbox.Group
 
 	mu   sync.Mutex
 	host *host
 }
 
+// host is the connection to a shell host.
 type host struct {
-	*sandbox.Process
+	process *sandbox.Process
 	running sync.Map // From id to *command.
-	// silent is closed when the host will say no more.
-	silent chan struct{}
+	// disconnected is closed when the host's output has ended.
+	disconnected chan struct{}
 }
 
 type command struct {
 	replies chan shellhost.Message
-	// over is closed when nobody takes them any more.
-	over chan struct{}
+	// finished is closed when nobody reads the replies any more.
+	finished chan struct{}
 }
 
-// run returns an error unless the command exits with 0.
+// run returns a *sandbox.ExitError if the command fails. A timeout of 0 means none.
 func (s *shell) run(ctx context.Context, script string, timeout time.Duration, output io.Writer) error {
 	h, err := s.connect()
 	if err != nil {
 		return err
 	}
-	id, c := rand.Text(), &command{make(chan shellhost.Message), make(chan struct{})}
+	id := rand.Text()
+	c := &command{replies: make(chan shellhost.Message), finished: make(chan struct{})}
 	h.running.Store(id, c)
 	defer h.running.Delete(id)
-	defer close(c.over)
-	h.send(shellhost.Message{Kind: shellhost.Run, ID: id, Data: []byte(script)})
+	defer close(c.finished)
 
+	h.send(shellhost.Message{Kind: shellhost.Run, ID: id, Data: []byte(script)})
+	err = h.wait(ctx, c, timeout, output)
+	if !errors.Is(err, errTimedOut) {
+		return err
+	}
+	h.send(shellhost.Message{Kind: shellhost.Kill, ID: id})
+	_ = h.wait(ctx, c, killTimeout, output) // However it ends now, the cause is the timeout.
+	return fmt.Errorf("it was killed at its timeout of %s", timeout)
+}
+
+var errTimedOut = errors.New("timed out")
+
+// wait copies the command's output until it exits.
+func (h *host) wait(ctx context.Context, c *command, timeout time.Duration, output io.Writer) error {
 	var expired <-chan time.Time
-	var late error
 	if timeout > 0 {
 		expired = time.After(timeout)
 	}
@@ -63,16 +76,12 @@ func (s *shell) run(ctx context.Context, script string, timeout time.Duration, o
 		select {
 		case reply := <-c.replies:
 			if reply.Kind == shellhost.Exit {
-				return cmp.Or(late, failureOf(reply))
+				return sandbox.ErrorOf(reply.Exit())
 			}
-			_, _ = output.Write(reply.Data) // A capture takes everything.
+			_, _ = output.Write(reply.Data) // A capture never fails.
 		case <-expired:
-			if late != nil {
-				return late
-			}
-			late, expired = fmt.Errorf("it was killed at its timeout of %s", timeout), time.After(killPatience)
-			h.send(shellhost.Message{Kind: shellhost.Kill, ID: id})
-		case <-h.silent:
+			return errTimedOut
+		case <-h.disconnected:
 			return errors.New("its parent process was ended, and with that all jobs in the background")
 		case <-ctx.Done():
 			return errors.New("it was stopped, since the Turn has ended")
@@ -80,24 +89,14 @@ func (s *shell) run(ctx context.Context, script string, timeout time.Duration, o
 	}
 }
 
-func failureOf(exit shellhost.Message) error {
-	if exit.Exit().Success() {
-		return nil
-	}
-	return &sandbox.ExitError{Exit: exit.Exit()}
-}
-
+// connect returns the host. It starts another if a command has killed the last one.
 func (s *shell) connect() (*host, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.host != nil {
-		select {
-		case <-s.host.silent:
-		default:
-			return s.host, nil
-		}
+	if s.host != nil && s.host.connected() {
+		return s.host, nil
 	}
-	program := s.turn.Sandbox.LookPath("bash", "sh")
+	program := s.spec.LookPath("bash", "sh")
 	if program == "" {
 		return nil, errors.New("there is no bash and no sh on the node's PATH")
 	}
@@ -105,37 +104,45 @@ func (s *shell) connect() (*host, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec := s.turn.Sandbox.WithPaths(confine.Paths{Read: []string{self}})
-	spec.Mark = Mark(s.turn.Session)
-	started, err := s.processes.Start(spec, sandbox.Command{
-		Path: self, Args: []string{shellhost.Argument, program}, Dir: s.turn.WorkDir, StreamInput: true,
-	})
+	command := sandbox.Command{Path: self, Args: []string{shellhost.Argument, program}, Dir: s.dir, StreamInput: true}
+	process, err := s.processes.Start(s.spec.WithPaths(confine.Paths{Read: []string{self}}), command)
 	if err != nil {
 		return nil, err
 	}
-	s.host = &host{Process: started, silent: make(chan struct{})}
-	go s.host.listen()
-	go func() { _, _ = io.Copy(io.Discard, started.Stderr) }()
+	s.host = &host{process: process, disconnected: make(chan struct{})}
+	go s.host.dispatchReplies()
+	go func() { _, _ = io.Copy(io.Discard, process.Stderr) }()
 	return s.host, nil
 }
 
-// send does not wait, since a command can stop the host. A write to a pipe's file is never interleaved.
-func (h *host) send(message shellhost.Message) {
-	go func() { _, _ = h.Stdin.Write(message.Encode()) }() // If it fails, the host falls silent.
+func (h *host) connected() bool {
+	select {
+	case <-h.disconnected:
+		return false
+	default:
+		return true
+	}
 }
 
-func (h *host) listen() {
-	defer close(h.silent)
-	defer h.Stop()
-	for replies := bufio.NewReader(h.Stdout); ; {
+// send does not wait, because a command can suspend the host. Concurrent writes to an os.File are never interleaved.
+func (h *host) send(message shellhost.Message) {
+	go func() { _, _ = h.process.Stdin.Write(message.Encode()) }() // If this fails, the host's output ends too.
+}
+
+func (h *host) dispatchReplies() {
+	defer close(h.disconnected)
+	defer h.process.Stop()
+	replies := bufio.NewReader(h.process.Stdout)
+	for {
 		reply, err := shellhost.Read(replies)
 		if err != nil {
 			return
 		}
-		if found, ok := h.running.Load(reply.ID); ok {
+		value, _ := h.running.Load(reply.ID)
+		if c, found := value.(*command); found {
 			select {
-			case found.(*command).replies <- reply:
-			case <-found.(*command).over:
+			case c.replies <- reply:
+			case <-c.finished:
 			}
 		}
 	}

@@ -32,54 +32,95 @@ type Tool struct {
 type Action struct {
 	// File is the real path of the one file that it reads or changes, if there is one.
 	File string
-	// Run returns the result, or an error that is the result.
+	// Run returns the result, or an error whose text is the failed result.
 	Run func(context.Context) (engine.ToolResult, error)
 }
 
-var reference = regexp.MustCompile(`"\$(ref|dynamicRef|recursiveRef)"`)
+var schemaReference = regexp.MustCompile(`"\$(ref|dynamicRef|recursiveRef)"`)
 
-// schemas has those of piloop's own tools, compiled.
-var schemas sync.Map
+// compiledSchemas caches the schemas of piloop's own tools, from their text to *jsonschema.Resolved.
+var compiledSchemas sync.Map
 
 // define makes a tool whose arguments are checked against its schema and decoded.
 func define[Arguments any](name, description, schema string, bind func(Arguments) (Action, error)) Tool {
 	return defineWith(func(map[string]any) {}, name, description, schema, bind)
 }
 
-// defineWith is define, for a tool that also takes a form of arguments which its schema does not show.
+// defineWith is define, for a tool that also accepts a form of arguments that its schema does not show. reshape
+// converts that form.
 func defineWith[Arguments any](reshape func(map[string]any), name, description, schema string, bind func(Arguments) (Action, error)) Tool {
 	return Tool{Tool: llm.Tool{Name: name, Description: description, Schema: schema}, Bind: func(call *llm.Call) (Action, error) {
-		compiled, found := schemas.Load(name)
-		if !found {
-			var err error
-			if compiled, err = compile(schema); err != nil {
-				return Action{}, err
-			}
-			schemas.Store(name, compiled)
+		compiled, err := compileCached(schema)
+		if err != nil {
+			return Action{}, err
 		}
 		var arguments Arguments
-		if err := decode(call, compiled.(*jsonschema.Resolved), reshape, &arguments); err != nil {
+		if err := decode(call, compiled, reshape, &arguments); err != nil {
 			return Action{}, err
 		}
 		return bind(arguments)
 	}}
 }
 
-// Foreign makes a tool that runs elsewhere. It gets its arguments as the model has written them, unless they
-// fit only once they are coerced. If its schema cannot be understood here, or has references, whose cycles
-// would overflow the validator's stack, it is left to check them itself.
-func Foreign(declared llm.Tool, run func(ctx context.Context, useID string, input []byte) engine.ToolResult) Tool {
-	return Tool{Tool: declared, Bounded: true, Bind: func(call *llm.Call) (Action, error) {
-		input := call.Object()
-		arguments, err := parse(call)
-		compiled, unfit := compile(declared.Schema)
-		if err == nil && unfit == nil && !reference.MatchString(declared.Schema) && validate(compiled, arguments) != nil {
-			coerce(arguments, compiled.Schema())
-			input, _ = json.Marshal(arguments) // It has just been JSON.
-			err = validate(compiled, arguments)
-		}
-		return Action{Run: func(ctx context.Context) (engine.ToolResult, error) { return run(ctx, call.UseID, input), nil }}, err
-	}}
+// FromNode makes a tool that the node agent runs.
+func FromNode(tool engine.NodeTool, node engine.Node) Tool {
+	return Tool{
+		Tool:       llm.Tool{Name: tool.Name, Description: tool.Description, Schema: string(tool.Schema)},
+		Sequential: tool.Sequential,
+		Ask:        tool.Ask,
+		Bounded:    true,
+		Bind: func(call *llm.Call) (Action, error) {
+			input, err := nodeToolInput(call, string(tool.Schema))
+			if err != nil {
+				return Action{}, err
+			}
+			return Action{Run: func(ctx context.Context) (engine.ToolResult, error) {
+				return node.Call(ctx, tool.Name, call.UseID, input), nil
+			}}, nil
+		},
+	}
+}
+
+// nodeToolInput returns the arguments as the model has written them, unless they fit the schema only when coerced.
+func nodeToolInput(call *llm.Call, schema string) ([]byte, error) {
+	arguments, err := parse(call)
+	if err != nil {
+		return nil, err
+	}
+	compiled := compileUntrusted(schema)
+	if compiled == nil || validate(compiled, arguments) == nil {
+		return call.Object(), nil
+	}
+	coerce(arguments, compiled.Schema())
+	if err := validate(compiled, arguments); err != nil {
+		return nil, err
+	}
+	return json.Marshal(arguments)
+}
+
+// compileUntrusted returns nil for a schema that cannot be compiled or has references, whose cycles would overflow the
+// validator's stack. Such a tool has to check its arguments itself.
+func compileUntrusted(text string) *jsonschema.Resolved {
+	if schemaReference.MatchString(text) {
+		return nil
+	}
+	compiled, err := compile(text)
+	if err != nil {
+		return nil
+	}
+	return compiled
+}
+
+func compileCached(text string) (*jsonschema.Resolved, error) {
+	if cached, found := compiledSchemas.Load(text); found {
+		return cached.(*jsonschema.Resolved), nil
+	}
+	compiled, err := compile(text)
+	if err != nil {
+		return nil, err
+	}
+	compiledSchemas.Store(text, compiled)
+	return compiled, nil
 }
 
 func compile(text string) (*jsonschema.Resolved, error) {
@@ -91,11 +132,13 @@ func compile(text string) (*jsonschema.Resolved, error) {
 	return schema.Resolve(nil)
 }
 
-func parse(call *llm.Call) (arguments map[string]any, err error) {
+func parse(call *llm.Call) (map[string]any, error) {
 	if call.Input == "" {
 		return map[string]any{}, nil
 	}
-	if err = json.Unmarshal([]byte(call.Input), &arguments); err == nil && arguments == nil {
+	var arguments map[string]any
+	err := json.Unmarshal([]byte(call.Input), &arguments)
+	if err == nil && arguments == nil {
 		err = errors.New("they are null")
 	}
 	if err != nil {
@@ -122,6 +165,6 @@ func decode(call *llm.Call, schema *jsonschema.Resolved, reshape func(map[string
 	if err := validate(schema, arguments); err != nil {
 		return err
 	}
-	known, _ := json.Marshal(arguments) // It has just been JSON.
+	known, _ := json.Marshal(arguments) // It was decoded from JSON.
 	return json.Unmarshal(known, into)
 }

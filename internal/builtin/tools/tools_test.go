@@ -25,8 +25,8 @@ import (
 type object = map[string]any
 
 var (
-	dir string
-	kit *Kit
+	dir     string
+	offered []Tool
 )
 
 var _ = BeforeEach(func() {
@@ -35,16 +35,18 @@ var _ = BeforeEach(func() {
 	dir = top
 	sh("mkdir moved temp skill; ln -s moved work; echo skill >skill/file; echo private >private")
 	dir = filepath.Join(top, "work")
-	kit = NewKit(engine.Turn{
-		Session: rand.Text(), WorkDir: dir, CleanupTimeout: time.Minute,
-		Tools: []string{"read", "bash", "edit", "write", "grep", "find", "ls"},
+	processes := &sandbox.Group{}
+	offered = New(engine.Turn{
+		WorkDir: dir,
+		Tools:   []string{"read", "bash", "edit", "write", "grep", "find", "ls"},
 		Sandbox: sandbox.Spec{
 			Confinement: sandbox.Unconfined,
+			Mark:        rand.Text(),
 			Own:         confine.Paths{Write: []string{dir, top + "/temp"}, Read: []string{top + "/skill"}},
 			Env:         []string{"PATH=" + os.Getenv("PATH"), "TMPDIR=" + top + "/temp"},
 		},
-	})
-	DeferCleanup(kit.Processes.Close, time.Minute)
+	}, processes)
+	DeferCleanup(processes.Close, time.Minute)
 })
 
 func sh(script string) string {
@@ -62,7 +64,7 @@ func use(name string, arguments any) string {
 	if encoded, _ := json.Marshal(arguments); !raw {
 		input = string(encoded)
 	}
-	for _, tool := range kit.Tools {
+	for _, tool := range offered {
 		if tool.Name != name {
 			continue
 		}
@@ -260,10 +262,10 @@ var _ = Describe("searching", func() {
 	})
 })
 
-var _ = It("a foreign tool with a cycle in its schema is left to check its own arguments", func() {
+var _ = It("a node's tool with a cycle in its schema is left to check its own arguments", func() {
 	const cycle = `{"properties":{"a":{"$ref":"#/$defs/A"}},"$defs":{"A":{"anyOf":[{"type":"string"},{"$ref":"#/$defs/A"}]}}}`
 	check := func(schema string) error {
-		_, err := Foreign(llm.Tool{Schema: schema}, nil).Bind(&llm.Call{Input: `{"a":"x"}`})
+		_, err := FromNode(engine.NodeTool{Schema: []byte(schema)}, nil).Bind(&llm.Call{Input: `{"a":"x"}`})
 		return err
 	}
 	Expect(check(cycle)).To(Succeed())
@@ -286,6 +288,17 @@ var _ = Describe("bash", func() {
 		Entry("the end of a flood", "head -c 100M /dev/zero | tr '\\0' y", ContainSubstring("The first 64 MiB are in")),
 		Entry("valid text", `printf 'a\xffb'`, Equal("a\uFFFDb")),
 	)
+
+	It("kills a command at its timeout, and keeps its output so far", func() {
+		Expect(use("bash", object{"command": "echo so far; sleep 600", "timeout": 1})).
+			To(Equal("ERROR so far\n\n[The command failed: it was killed at its timeout of 1s.]"))
+	})
+
+	It("names the signal that ended a command, and goes on after a command has killed its parent", func() {
+		Expect(run("kill -TERM $$")).To(Equal("ERROR [The command failed: signal: terminated.]"))
+		Expect(run("kill -KILL $PPID; sleep 600")).To(ContainSubstring("its parent process was ended"))
+		Expect(run("echo again")).To(Equal("again\n"))
+	})
 
 	It("keeps all of a long output", func() {
 		_, path, _ := strings.Cut(strings.TrimSuffix(run("seq 200000"), "]"), "All are in ")

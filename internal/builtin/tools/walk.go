@@ -15,30 +15,32 @@ import (
 )
 
 // entries lists a directory by name. It does not wait on a pipe.
-func (p place) entries() ([]fs.DirEntry, error) {
+func (p rootedPath) entries() ([]fs.DirEntry, error) {
 	dir, err := p.root.OpenFile(p.name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
 	entries, err := dir.ReadDir(-1)
+	if err != nil {
+		return nil, err
+	}
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries, err
+	return entries, nil
 }
 
-func (p place) child(name string) place {
-	return place{p.root, filepath.Join(p.name, name), filepath.Join(p.given, name)}
+func (p rootedPath) child(name string) rootedPath {
+	return rootedPath{root: p.root, name: filepath.Join(p.name, name), given: filepath.Join(p.given, name)}
 }
 
-// walker visits what git would not ignore. It follows no link.
-type walker struct {
-	glob string
-	// visit returns false to end the walk.
-	visit func(p place, entry fs.DirEntry) bool
-}
+// visitor returns false to end the walk.
+type visitor func(p rootedPath, entry fs.DirEntry) bool
 
-func (p place) walk(ctx context.Context, glob string, visit func(place, fs.DirEntry) bool) error {
-	if glob = anywhere(strings.TrimPrefix(glob, "./")); !usable(glob) || strings.HasPrefix(glob, "/") || strings.HasPrefix(glob, "**/!") {
+// walk visits the entries below the path that match the glob and that git would not ignore. It follows no link.
+// If the path is a file, it visits only that file.
+func (p rootedPath) walk(ctx context.Context, glob string, visit visitor) error {
+	glob = atAnyDepth(strings.TrimPrefix(glob, "./"))
+	if !usableGlob(glob) || strings.HasPrefix(glob, "/") || strings.HasPrefix(glob, "**/!") {
 		return errors.New("a glob must be valid and relative to path, with no negation and few braces")
 	}
 	info, err := p.root.Stat(p.name)
@@ -49,30 +51,51 @@ func (p place) walk(ctx context.Context, glob string, visit func(place, fs.DirEn
 		visit(p, fs.FileInfoToDirEntry(info))
 		return nil
 	}
-	var ignored rules
-	above := place{root: p.root, name: "."}
-	for step := range strings.SplitSeq(filepath.ToSlash(p.name), "/") {
-		if step == "." {
-			break
-		}
-		if ignored, above = ignored.within(ctx, above), above.child(step); ignored.cover(above, true) {
-			ignored = nil // The model has asked for this directory by name.
-		}
-	}
-	walker{glob, visit}.enter(ctx, p, "", ignored)
+	walker{glob, visit}.enter(ctx, p, "", p.inheritedRules(ctx))
 	return ctx.Err()
 }
 
-func (w walker) enter(ctx context.Context, dir place, below string, ignored rules) (goOn bool) {
-	entries, _ := dir.entries() // What cannot be listed holds nothing to find.
+// inheritedRules returns the ignore rules that the directories above this one contribute.
+func (p rootedPath) inheritedRules(ctx context.Context) ignoreRules {
+	if p.name == "." {
+		return nil
+	}
+	var rules ignoreRules
+	dir := rootedPath{root: p.root, name: "."}
+	for name := range strings.SplitSeq(filepath.ToSlash(p.name), "/") {
+		rules = rules.enter(ctx, dir)
+		dir = dir.child(name)
+		if rules.ignores(dir, true) {
+			rules = nil // The model has asked for this directory by name.
+		}
+	}
+	return rules
+}
+
+type walker struct {
+	glob  string
+	visit visitor
+}
+
+// enter walks a directory, whose path from the start of the walk is relative. It returns false if the walk is to end.
+func (w walker) enter(ctx context.Context, dir rootedPath, relative string, rules ignoreRules) bool {
+	entries, _ := dir.entries() // There is nothing to find in a directory that cannot be listed.
 	if slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == ".gitignore" || entry.Name() == ".git" }) {
-		ignored = ignored.within(ctx, dir)
+		rules = rules.enter(ctx, dir)
 	}
 	for _, entry := range entries {
-		child, relative := dir.child(entry.Name()), path.Join(below, entry.Name())
-		switch {
-		case entry.Name() == ".git" || ignored.cover(child, entry.IsDir()):
-		case ctx.Err() != nil, doublestar.MatchUnvalidated(w.glob, relative) && !w.visit(child, entry), entry.IsDir() && !w.enter(ctx, child, relative, ignored):
+		if ctx.Err() != nil {
+			return false
+		}
+		child := dir.child(entry.Name())
+		if entry.Name() == ".git" || rules.ignores(child, entry.IsDir()) {
+			continue
+		}
+		name := path.Join(relative, entry.Name())
+		if doublestar.MatchUnvalidated(w.glob, name) && !w.visit(child, entry) {
+			return false
+		}
+		if entry.IsDir() && !w.enter(ctx, child, name, rules) {
 			return false
 		}
 	}
