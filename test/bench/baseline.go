@@ -14,70 +14,61 @@ import (
 
 	"github.com/piloop/piloop/internal/sandbox/confine"
 	"github.com/piloop/piloop/test/rig"
-	"github.com/piloop/piloop/test/scripted"
 )
 
-// answered is in Pi's output once for each answer that it has ended well.
-var answered = []byte(`{"type":"agent_settled"`)
+// answerMarker is in Pi's output once for each answer that it has completed.
+var answerMarker = []byte(`{"type":"agent_settled"`)
 
-// hand is the very command that piloop runs, with no piloop around it.
-type hand struct {
+// piByHand is the very command that piloop runs, with no piloop around it.
+type piByHand struct {
 	rig.Launch
+	ctx context.Context
 	dir string
 }
 
-func byHand(ctx context.Context, dir string, model *scripted.Model) (hand, error) {
-	spy := filepath.Join(dir, "spy")
-	if err := os.MkdirAll(spy, 0o700); err != nil {
-		return hand{}, err
-	}
-	path, err := rig.WritePi(spy, rig.SpyScript)
-	if err != nil {
-		return hand{}, err
-	}
-	session := rig.NewSession("by-hand")
-	if err := withServerOf(model, dir, []string{"PATH=" + path}, func(server *rig.Server) error {
-		return errors.Join(grant(ctx, server, "writePaths", spy), server.OpenSession(ctx, session), runTurn(ctx, server, session))
-	}, "--standby=0"); err != nil {
-		return hand{}, err
-	}
-	launch, err := rig.LastLaunch(spy)
-	if err != nil {
-		return hand{}, err
-	}
-	// By hand, Pi talks to the model itself.
+// recordPi has a server run one Turn, and records how that server starts Pi.
+func (b *bench) recordPi() piByHand {
+	spy := b.subdir("by-hand", "spy")
+	path := must(rig.WritePi(spy, rig.SpyScript))
+	s := b.startOn(rig.NewHost(rig.Binary(), b.subdir("by-hand"), "PATH="+path), "--standby=0")
+	s.allowPath("writePaths", spy)
+	session := s.open(rig.NewSession("by-hand"))
+	s.runTurn(session, hello)
+	s.stop()
+	launch := must(rig.LastLaunch(spy))
+
+	// By hand, Pi talks to the model directly, and not to the relay.
 	models := filepath.Join(confine.Lookup(launch.Env, "PI_CODING_AGENT_DIR"), "models.json")
-	config, err := os.ReadFile(models)
-	config = regexp.MustCompile(`"baseUrl":"[^"]*"`).ReplaceAll(config, []byte(`"baseUrl":"`+model.URL()+`"`))
-	return hand{launch, session.Status.WorkDir}, errors.Join(err, os.WriteFile(models, config, 0o600))
+	config := must(os.ReadFile(models))
+	config = regexp.MustCompile(`"baseUrl":"[^"]*"`).ReplaceAll(config, []byte(`"baseUrl":"`+b.model.URL()+`"`))
+	check(os.WriteFile(models, config, 0o600))
+	return piByHand{Launch: launch, ctx: b.ctx, dir: session.Status.WorkDir}
 }
 
-func (h hand) run(ctx context.Context) error {
-	return h.expect(1, exec.CommandContext(ctx, filepath.Join(rig.PiDir(), "pi"), h.Args...), "Hello.")
+func (p piByHand) run() {
+	p.expectAnswers(1, exec.CommandContext(p.ctx, filepath.Join(rig.PiDir(), "pi"), p.Args...), hello)
 }
 
-// runMany gives each of so many new conversations its turns, in order, under xargs -P.
-func (h hand) runMany(ctx context.Context, conversations, turns, parallel int) error {
-	dir, err := os.MkdirTemp(h.dir, "conversations-")
-	if err != nil {
-		return err
-	}
-	var files string
+// runMany starts new conversations under xargs -P. The turns of each conversation run in order.
+func (p piByHand) runMany(conversations, turns, parallel int) {
+	dir := must(os.MkdirTemp(p.dir, "conversations-"))
+	var files strings.Builder
 	for i := range conversations {
-		files += filepath.Join(dir, fmt.Sprint(i, ".jsonl")) + "\n"
+		fmt.Fprintln(&files, filepath.Join(dir, fmt.Sprint(i, ".jsonl")))
 	}
-	args := slices.Clone(h.Args)
+	args := slices.Clone(p.Args)
 	args[slices.Index(args, "--session")+1] = "{}"
 	script := strings.Repeat(`echo Hello. | "$@" | tail -n 2; `, turns)
 	xargs := append([]string{"-P", fmt.Sprint(parallel), "-I{}", "sh", "-c", script, "sh", filepath.Join(rig.PiDir(), "pi")}, args...)
-	return h.expect(conversations*turns, exec.CommandContext(ctx, "xargs", xargs...), files)
+	p.expectAnswers(conversations*turns, exec.CommandContext(p.ctx, "xargs", xargs...), files.String())
 }
 
-func (h hand) expect(answers int, command *exec.Cmd, input string) error {
-	command.Env, command.Dir, command.Stdin = h.Env, h.dir, strings.NewReader(input)
+func (p piByHand) expectAnswers(answers int, command *exec.Cmd, input string) {
+	command.Env = p.Env
+	command.Dir = p.dir
+	command.Stdin = strings.NewReader(input)
 	output, err := command.CombinedOutput()
-	if err != nil || bytes.Count(output, answered) != answers || bytes.Contains(output, []byte(`"stopReason":"error"`)) {
-		return errors.Join(err, fmt.Errorf("pi by hand gave no answer: %.2000s", output))
+	if err != nil || bytes.Count(output, answerMarker) != answers || bytes.Contains(output, []byte(`"stopReason":"error"`)) {
+		check(errors.Join(err, fmt.Errorf("pi by hand gave no answer: %.2000s", output)))
 	}
-	return nil
 }

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -14,97 +12,80 @@ import (
 )
 
 // benchCommands times what the other benchmarks leave out, each at two sizes.
-func benchCommands(ctx context.Context, dir string) (rows []row, err error) {
-	for _, size := range []int{700, 7000} {
-		home := filepath.Join(dir, fmt.Sprint(size))
-		files, filesErr := benchFiles(ctx, filepath.Join(home, "files"), size)
-		lists, listsErr := benchLists(ctx, filepath.Join(home, "lists"), size/7)
-		if err := errors.Join(filesErr, listsErr); err != nil {
-			return nil, err
-		}
-		rows = append(append(rows, files...), lists...)
-	}
-	return rows, nil
+func benchCommands(b *bench) {
+	benchFileCommands(b, 700)
+	benchListCommands(b, 100)
+	benchFileCommands(b, 7000)
+	benchListCommands(b, 1000)
 }
 
-func benchFiles(ctx context.Context, dir string, size int) (rows []row, err error) {
+func benchFileCommands(b *bench, files int) {
+	const edit = "find part1 part2 -type f | xargs sed -i s/0/1/"
+	dir := b.subdir(fmt.Sprint("files-", files))
 	source := filepath.Join(dir, "app")
-	if err := makeRepository(ctx, source, size); err != nil {
-		return nil, err
+	b.makeRepository(source, files)
+	s := b.startServer(dir)
+
+	// Each round takes one new Session, and one new clone in $COPY, through all of the steps.
+	var session string
+	var fork *v1alpha1.Session
+	steps := []struct {
+		work, against, script string
+		piloop                func()
+	}{
+		{work: "piloop run --repo, with an edit", against: "git clone, and the edit",
+			script: "git clone -q file://$PWD/app $COPY; cd $COPY; " + edit,
+			piloop: func() {
+				session = fmt.Sprint("s", time.Now().UnixNano())
+				prompt := b.model.On("Edit.", scripted.Bash("cd app; "+edit), scripted.Say("Done."))
+				s.piloop("run", "--repo", source, "--session", session, prompt)
+			}},
+		{work: "piloop diff", against: "git diff", script: "git -C $COPY diff",
+			piloop: func() { s.piloop("diff", "session/"+session) }},
+		{work: "piloop cp", against: "cp -r", script: "cp -r $COPY $COPY-r",
+			piloop: func() { s.piloop("cp", "session/"+session+":app", session+"-fetched") }},
+		{work: "A fork", against: "cp -a", script: "cp -a $COPY $COPY-a",
+			piloop: func() { fork = s.open(newFork(session)) }},
+		{work: "Deleting a Session", against: "rm -r", script: "rm -rf $COPY-a",
+			piloop: func() { s.deleteSession(fork) }},
 	}
-	err = withServer(dir, func(server *rig.Server, model *scripted.Model) error {
-		round := 0
-		named := func(prefix string) string { return fmt.Sprint(prefix, round) }
-		plain := func(script string) measure {
-			return after(settle, func() error {
-				command := exec.CommandContext(ctx, "sh", "-ec", script)
-				command.Dir, command.Env = dir, rig.Environ(dir, "COPY="+named("plain"))
-				return piped(command)
-			})
-		}
-		piloop := func(args func() []string) measure {
-			return after(settle, func() error { return piped(server.Command(args()...)) })
-		}
-		const edit = "find part1 part2 -type f | xargs sed -i s/0/1/"
-		var fork *v1alpha1.Session
-		steps := []struct {
-			work, against    string
-			piloop, baseline measure
-		}{
-			{"piloop run --repo, with an edit", "git clone, and the edit", piloop(func() []string {
-				round++
-				return []string{"run", "--repo", source, "--session", named("s"), model.On("Edit.", scripted.Bash("cd app; "+edit), scripted.Say("Done."))}
-			}), plain(`git clone -q file://$PWD/app $COPY; cd $COPY; ` + edit)},
-			{"piloop diff", "git diff", piloop(func() []string { return []string{"diff", "session/" + named("s")} }), plain("git -C $COPY diff")},
-			{"piloop cp", "cp -r", piloop(func() []string { return []string{"cp", "session/" + named("s") + ":app", named("fetched")} }), plain("cp -r $COPY $COPY-r")},
-			{"A fork", "cp -a", after(settle, func() error {
-				fork = rig.NewSession(named("fork"))
-				fork.Spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(named("s"))}
-				return server.OpenSession(ctx, fork)
-			}), plain("cp -a $COPY $COPY-a")},
-			{"Deleting a Session", "rm -r", after(settle, func() error { return errors.Join(server.Delete(ctx, fork), awaitDeletion(ctx, server, fork)) }), plain("rm -rf $COPY-a")},
-		}
-		var measures []measure
-		for _, step := range steps {
-			measures = append(measures, step.piloop, step.baseline)
-		}
-		took, err := medians(3, measures...)
-		for i := 0; i < len(took); i += 2 {
-			rows = append(rows, ratio(fmt.Sprintf("%s, %d files", steps[i/2].work, size), took[i], steps[i/2].against, took[i+1], 0))
-		}
-		return err
-	})
-	return rows, err
+	var measures []measure
+	for _, step := range steps {
+		measures = append(measures, timedAfter(standbyPause, step.piloop), timedAfter(standbyPause, func() {
+			command := exec.CommandContext(b.ctx, "sh", "-ec", step.script)
+			command.Dir = dir
+			command.Env = rig.Environ(dir, "COPY="+session+"-plain")
+			runPiped(command)
+		}))
+	}
+	took := medians(3, measures...)
+	for i, step := range steps {
+		b.report(ratio(fmt.Sprintf("%s, %d files", step.work, files), took[2*i], step.against, took[2*i+1], noLimit))
+	}
+	s.stop()
 }
 
-func benchLists(ctx context.Context, dir string, turns int) (rows []row, err error) {
-	alone := func(work string, took time.Duration) {
-		rows = append(rows, absolute(fmt.Sprintf("%s, %d Turns", work, turns), took.Seconds()*1000, 0, "ms"))
+func newFork(source string) *v1alpha1.Session {
+	fork := rig.NewSession(source + "-fork")
+	fork.Spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(source)}
+	return fork
+}
+
+func benchListCommands(b *bench, turns int) {
+	report := func(work string, took time.Duration) {
+		b.report(absolute(fmt.Sprintf("%s, %d Turns", work, turns), millis(took), noLimit, "ms"))
 	}
-	var session *v1alpha1.Session
-	if err := withStandIn(dir, func(server *rig.Server) error {
-		finished, err := applyAll(ctx, server, 1, turns)
-		if err != nil {
-			return err
-		}
-		session = rig.NewSession(finished[0])
-		took, err := medians(5,
-			timed(func() error { return piped(server.Kubectl("get", "turns")) }),
-			timed(func() error { return piped(server.Command("logs", "session/"+session.Name)) }))
-		if err == nil {
-			alone("kubectl get turns", took[0])
-			alone("piloop logs", took[1])
-		}
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	start := time.Now()
-	err = withStandIn(dir, func(server *rig.Server) error {
-		alone("piloop up", time.Since(start))
-		took, err := after(2*time.Second, func() error { return errors.Join(server.Delete(ctx, session), awaitDeletion(ctx, server, session)) })()
-		alone("Deleting a Session", took)
-		return err
-	})
-	return rows, err
+	dir := b.subdir(fmt.Sprint("lists-", turns))
+	s := b.startWithFakePi(dir)
+	session := rig.NewSession(s.runMany(1, turns)[0])
+	took := medians(5,
+		timed(func() { runPiped(s.Kubectl("get", "turns")) }),
+		timed(func() { s.piloop("logs", "session/"+session.Name) }))
+	report("kubectl get turns", took[0])
+	report("piloop logs", took[1])
+	s.stop()
+
+	report("piloop up", timeAfter(0, func() { s = b.startWithFakePi(dir) }))
+	report("Deleting a Session", timeAfter(2*time.Second, func() { s.deleteSession(session) }))
+	s.stop()
 }

@@ -1,26 +1,20 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/rig"
-	"github.com/piloop/piloop/test/scripted"
 )
 
 const (
-	appendSessions   = 32
-	appendsInSession = 200
-	replayEvents     = 100_000
+	appendSessions    = 32
+	appendsPerSession = 200
 )
 
 func sampleEvent() events.Event {
@@ -30,72 +24,68 @@ func sampleEvent() events.Event {
 }
 
 // benchAppends gets its baseline from the same code, by letting only one Session append at a time.
-func benchAppends(ctx context.Context, dir string) ([]row, error) {
-	logs := 0
-	appendAll := func(oneAtATime bool) func() (time.Duration, error) {
-		return func() (time.Duration, error) {
-			logs++
-			log, err := events.Open(ctx, filepath.Join(dir, fmt.Sprint(logs, ".db")))
-			if err != nil {
-				return 0, err
-			}
-			defer log.Close()
-			var turn sync.Mutex
-			var sessions errgroup.Group
-			start := time.Now()
-			for i := range appendSessions {
-				sessions.Go(func() (err error) {
-					session := fmt.Sprintf("sess_%032x", i)
-					for n := 0; n < appendsInSession && err == nil; n++ {
-						event := sampleEvent()
-						if oneAtATime {
-							turn.Lock()
-						}
-						if err = log.Append(session, event); oneAtATime {
-							turn.Unlock()
-						}
-					}
-					return err
-				})
-			}
-			err = sessions.Wait()
-			return time.Since(start), err
-		}
-	}
-	took, err := medians(7, appendAll(false), appendAll(true))
-	if err != nil {
-		return nil, err
-	}
+func benchAppends(b *bench) {
+	took := medians(7,
+		func() time.Duration { return timeAppends(b, false) },
+		func() time.Duration { return timeAppends(b, true) })
 	rate := func(d time.Duration) string {
-		return fmt.Sprintf("%.0f/s", appendSessions*appendsInSession/d.Seconds())
+		return fmt.Sprintf("%.0f/s", appendSessions*appendsPerSession/d.Seconds())
 	}
-	return []row{{
-		work: "Durable appends from 32 Sessions", piloop: rate(took[0]), against: "one transaction for each event", baseline: rate(took[1]),
-		figure: float64(took[1]) / float64(took[0]), target: 5, atLeast: true,
-	}}, nil
+	b.report(row{
+		work:     "Durable appends from 32 Sessions",
+		piloop:   rate(took[0]),
+		against:  "one transaction for each event",
+		baseline: rate(took[1]),
+		figure:   float64(took[1]) / float64(took[0]),
+		limit:    5,
+		atLeast:  true,
+	})
 }
 
-// seedLog gives a Session of a node that is not running a long history.
-func seedLog(ctx context.Context, dataDir string, session *v1alpha1.Session, count int) error {
-	log, err := events.Open(ctx, filepath.Join(dataDir, "events.db"))
-	if err != nil {
-		return err
+func timeAppends(b *bench, oneAtATime bool) time.Duration {
+	log := must(events.Open(b.ctx, filepath.Join(b.dir, fmt.Sprint(time.Now().UnixNano(), ".db"))))
+	defer log.Close()
+	var mu sync.Mutex
+	appendOne := func(session string) {
+		event := sampleEvent()
+		if oneAtATime {
+			mu.Lock()
+			defer mu.Unlock()
+		}
+		check(log.Append(session, event))
 	}
+	return timeAfter(0, func() {
+		var sessions group
+		for i := range appendSessions {
+			session := fmt.Sprintf("sess_%032x", i)
+			sessions.start(func() {
+				for range appendsPerSession {
+					appendOne(session)
+				}
+			})
+		}
+		sessions.wait()
+	})
+}
+
+// fillLog adds events to a Session's log. The Session's node must not be running.
+func (b *bench) fillLog(dataDir string, session *v1alpha1.Session, count int) {
+	log := must(events.Open(b.ctx, filepath.Join(dataDir, "events.db")))
+	defer log.Close()
 	batch := make([]events.Event, 10_000)
-	for ; count > 0 && err == nil; count -= len(batch) {
+	for range count / len(batch) {
 		for i := range batch {
 			batch[i] = sampleEvent()
 		}
-		err = log.Append(session.ID(), batch...)
+		check(log.Append(session.ID(), batch...))
 	}
-	return errors.Join(err, log.Close())
 }
 
-// seedServer leaves in the directory a stopped server with such a Session.
-func seedServer(ctx context.Context, dir string, count int) (*v1alpha1.Session, error) {
-	session := rig.NewSession("long")
-	if err := withServer(dir, func(server *rig.Server, _ *scripted.Model) error { return server.OpenSession(ctx, session) }); err != nil {
-		return nil, err
-	}
-	return session, seedLog(ctx, rig.NewHost("", dir).DataDir(), session, count)
+// startWithLongLog starts a server that has a Session with so many events.
+func (b *bench) startWithLongLog(dir string, count int) (*server, *v1alpha1.Session) {
+	s := b.startServer(dir)
+	session := s.open(rig.NewSession("long"))
+	s.stop()
+	b.fillLog(s.DataDir(), session, count)
+	return b.startServer(dir), session
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -9,44 +8,51 @@ import (
 	"strings"
 	"time"
 
-	"github.com/piloop/piloop/test/rig"
+	"github.com/piloop/piloop/internal/sandbox/proctable"
 )
 
 // numberIn returns the number that follows the label at the beginning of a line.
-func numberIn(text []byte, label string) (float64, error) {
+func numberIn(text []byte, label string) float64 {
 	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(label) + `\s+(\S+)`).FindSubmatch(text)
 	if match == nil {
-		return 0, fmt.Errorf("there is no %s", label)
+		check(fmt.Errorf("there is no %s", label))
 	}
-	return strconv.ParseFloat(string(match[1]), 64)
+	return must(strconv.ParseFloat(string(match[1]), 64))
 }
 
-// megabytes reads VmRSS: for the server's resident memory, or VmHWM: for its peak.
-func megabytes(server *rig.Server, label string) (float64, error) {
-	status, readErr := os.ReadFile(fmt.Sprintf("/proc/%d/status", server.Process.Pid))
-	kilobytes, err := numberIn(status, label)
-	return kilobytes / 1024, errors.Join(readErr, err)
+func procFile(pid int, name string) string { return fmt.Sprintf("/proc/%d/%s", pid, name) }
+
+// megabytes reads a size from a file in /proc, which gives sizes in kilobytes.
+func megabytes(pid int, file, label string) float64 {
+	return numberIn(must(os.ReadFile(procFile(pid, file))), label) / 1024
 }
+
+// privateMegabytes is the memory that the process shares with no other.
+func privateMegabytes(pid int) float64 {
+	return megabytes(pid, "smaps_rollup", "Private_Clean:") + megabytes(pid, "smaps_rollup", "Private_Dirty:")
+}
+
+func (s *server) residentMegabytes() float64 { return megabytes(s.Process.Pid, "status", "VmRSS:") }
+func (s *server) peakMegabytes() float64     { return megabytes(s.Process.Pid, "status", "VmHWM:") }
 
 // peakGrowth returns how many megabytes more the server held at its peak during the work.
-func peakGrowth(server *rig.Server, work func() error) (float64, error) {
+func (s *server) peakGrowth(work func()) float64 {
 	const resetPeak = "5"
-	before, err := megabytes(server, "VmRSS:")
-	if err := errors.Join(err, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", server.Process.Pid), []byte(resetPeak), 0), work()); err != nil {
-		return 0, err
-	}
-	peak, err := megabytes(server, "VmHWM:")
-	return peak - before, err
+	before := s.residentMegabytes()
+	check(os.WriteFile(procFile(s.Process.Pid, "clear_refs"), []byte(resetPeak), 0))
+	work()
+	return s.peakMegabytes() - before
 }
 
-// processorTime is what the server itself has used.
-func processorTime(server *rig.Server) (time.Duration, error) {
+// processorTime is what the server has used so far, without its children.
+func (s *server) processorTime() time.Duration {
 	const tick = 10 * time.Millisecond
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", server.Process.Pid))
-	if err != nil {
-		return 0, err
-	}
-	var user, system time.Duration
-	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
-	return (user + system) * tick, err
+	fields := strings.Fields(string(must(os.ReadFile(procFile(s.Process.Pid, "stat")))))
+	user := must(strconv.Atoi(fields[13]))
+	system := must(strconv.Atoi(fields[14]))
+	return time.Duration(user+system) * tick
+}
+
+func (s *server) descendants() []proctable.Process {
+	return must(proctable.Family(func(p proctable.Process) bool { return p.Parent == s.Process.Pid }))
 }

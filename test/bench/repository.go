@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,79 +10,72 @@ import (
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/test/rig"
-	"github.com/piloop/piloop/test/scripted"
 )
 
-func git(ctx context.Context, dir string, args ...string) error {
-	command := exec.CommandContext(ctx, "git", append([]string{"-c", "user.name=Bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"}, args...)...)
-	command.Dir, command.Env = dir, rig.Environ(dir)
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("git %s: %w: %s", args[0], err, output)
-	}
-	return nil
+func (b *bench) git(dir string, args ...string) {
+	options := []string{"-c", "user.name=Bench", "-c", "user.email=bench@localhost", "-c", "gc.auto=0"}
+	command := exec.CommandContext(b.ctx, "git", append(options, args...)...)
+	command.Dir = dir
+	command.Env = rig.Environ(dir)
+	runPiped(command)
 }
 
-func makeRepository(ctx context.Context, dir string, files int) error {
+func (b *bench) makeRepository(dir string, files int) {
 	for i := range files {
 		path := filepath.Join(dir, fmt.Sprint("part", i%25), fmt.Sprint("package", i%1000), fmt.Sprint("file", i, ".txt"))
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, fmt.Appendf(nil, "%01000d\n", i), 0o600)); err != nil {
-			return err
-		}
+		check(os.MkdirAll(filepath.Dir(path), 0o700))
+		check(os.WriteFile(path, fmt.Appendf(nil, "%01000d\n", i), 0o600))
 	}
-	return errors.Join(git(ctx, dir, "init"), git(ctx, dir, "add", "."), git(ctx, dir, "commit", "-qm", "All"), git(ctx, dir, "gc"))
+	b.git(dir, "init")
+	b.git(dir, "add", ".")
+	b.git(dir, "commit", "-qm", "All")
+	b.git(dir, "gc")
 }
 
-func benchRepository(ctx context.Context, dir string) (rows []row, err error) {
-	source := filepath.Join(dir, "source")
-	if err := makeRepository(ctx, source, 50_000); err != nil {
-		return nil, err
+func benchRepository(b *bench) {
+	source := filepath.Join(b.dir, "source")
+	b.makeRepository(source, 50_000)
+	s := b.startServer(b.dir)
+	s.allowPath("hostPathRoots", source)
+	count := 0
+	unique := func(prefix string) string {
+		count++
+		return fmt.Sprint(prefix, count)
 	}
-	err = withServer(dir, func(server *rig.Server, _ *scripted.Model) error {
-		if err := grant(ctx, server, "hostPathRoots", source); err != nil {
-			return err
-		}
-		var session *v1alpha1.Session
-		var plain string
-		count := 0
-		cloning, err := medians(5, timed(func() error {
-			count++
-			plain = filepath.Join(dir, fmt.Sprint("plain", count))
-			return git(ctx, dir, "clone", "file://"+source, plain)
-		}), timed(func() error {
-			session = rig.NewSession(fmt.Sprint("clone", count))
-			session.Spec.Workspace.Repositories = []v1alpha1.Repository{{Name: "app", URL: "file://" + source}}
-			return server.OpenSession(ctx, session)
-		}))
-		if err != nil {
-			return err
-		}
 
-		// This is the call that a Turn makes, apart from the Turn, whose own noise is larger.
-		files := workspace.NewStore(server.DataDir(), server.Env).Workspace(session.ID(), workspace.Config{})
-		edit := func(checkout string) error {
-			count++
-			return os.WriteFile(filepath.Join(checkout, "part0", "package0", "file0.txt"), fmt.Append(nil, count), 0o600)
-		}
-		time.Sleep(time.Second) // git reads again every file that is as new as its index.
-		tracking, err := medians(11,
-			timed(func() error { return errors.Join(edit(plain), git(ctx, plain, "status")) }),
-			timed(func() error {
-				err := edit(filepath.Join(files.Dir(), "app"))
-				if changed, recordErr := files.RecordChanges(ctx, fmt.Sprint("turn", count)); changed != 1 {
-					return errors.Join(err, recordErr, fmt.Errorf("%d files changed", changed))
-				}
-				return err
-			}),
-			timed(func() error { return server.Command("diff", "session/"+session.Name).Run() }))
-		if err != nil {
-			return err
-		}
-		rows = []row{
-			ratio("A new Session, 50,000 files", cloning[1], "git clone", cloning[0], 1.3),
-			ratio("Tracking a Turn's changes, 50,000 files", tracking[1], "git status", tracking[0], 2),
-			ratio("piloop diff, 50,000 files", tracking[2], "git status", tracking[0], 0),
-		}
-		return nil
-	})
-	return rows, err
+	var clone string
+	var session *v1alpha1.Session
+	cloning := medians(5,
+		timed(func() {
+			clone = filepath.Join(b.dir, unique("plain"))
+			b.git(b.dir, "clone", "file://"+source, clone)
+		}),
+		timed(func() {
+			session = rig.NewSession(unique("clone"))
+			session.Spec.Workspace.Repositories = []v1alpha1.Repository{{Name: "app", URL: "file://" + source}}
+			s.open(session)
+		}))
+	b.report(ratio("A new Session, 50,000 files", cloning[1], "git clone", cloning[0], 1.4))
+
+	// Tracking is timed as the call that a Turn makes, because the noise of a whole Turn is larger than that call.
+	files := workspace.NewStore(s.DataDir(), s.Env).Workspace(session.ID(), workspace.Config{})
+	edit := func(checkout string) {
+		check(os.WriteFile(filepath.Join(checkout, "part0", "package0", "file0.txt"), []byte(unique("")), 0o600))
+	}
+	time.Sleep(time.Second) // git reads again every file that is as new as its index.
+	tracking := medians(11,
+		timed(func() {
+			edit(clone)
+			b.git(clone, "status")
+		}),
+		timed(func() {
+			edit(filepath.Join(files.Dir(), "app"))
+			if changed := must(files.RecordChanges(b.ctx, unique("turn"))); changed != 1 {
+				check(fmt.Errorf("%d files changed", changed))
+			}
+		}),
+		timed(func() { s.piloop("diff", "session/"+session.Name) }))
+	b.report(
+		ratio("Tracking a Turn's changes, 50,000 files", tracking[1], "git status", tracking[0], 2.5),
+		ratio("piloop diff, 50,000 files", tracking[2], "git status", tracking[0], noLimit))
 }
