@@ -89,10 +89,10 @@ var _ = inCluster("access", func() {
 		session.Namespace, session.Spec.Env = team, []v1alpha1.NamedValue{fromSecret("TOKEN", shared.secret(team, "token", map[string]string{"key": "dummy-token"}), "key")}
 		Expect(shared.Create(ctx, session)).To(Succeed())
 		turn := shared.send(session, script())
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.AccessDenied, "kubectl create rolebinding"))
+		shared.await(turn, have.Waiting(reason.AccessDenied, "kubectl create rolebinding"))
 		_, remedy, _ := strings.Cut(turn.Status.Condition(v1alpha1.ConditionFinished).Message, "kubectl ")
 		succeeds(shared.Kubectl(strings.Fields(remedy)...))
-		Eventually(shared.current(turn)).Should(have.Succeeded())
+		shared.await(turn, have.Succeeded())
 	})
 
 	It("of a node agent ends at what is its own", func() {
@@ -139,7 +139,7 @@ var _ = inCluster("access", func() {
 			return shared.Kubectl("label", "turn", turn.Name, "--overwrite", "probe="+unique("p")).Run()
 		}).ShouldNot(Succeed())
 		shared.apply(manifest("Session", name, struct{}{}))
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.AccessDenied, "Turns are frozen"))
+		shared.await(turn, have.Waiting(reason.AccessDenied, "Turns are frozen"))
 		shared.kubectl("delete", "validatingadmissionpolicybinding", name)
 		Expect(shared.finished(turn.Name)).To(have.Succeeded())
 	})

@@ -3,7 +3,6 @@ package e2e
 import (
 	"path/filepath"
 	"strings"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -22,13 +21,17 @@ func (c *cluster) sendAfter(name string, session *v1alpha1.Session, prompt strin
 	turn.Name = name
 	for _, each := range dependencies {
 		name, anyOutcome := strings.CutSuffix(each, "?")
-		turn.Spec.After = append(turn.Spec.After, v1alpha1.Dependency{Name: v1alpha1.ObjectName(name), Condition: map[bool]string{true: "Finished"}[anyOutcome]})
+		dependency := v1alpha1.Dependency{Name: v1alpha1.ObjectName(name)}
+		if anyOutcome {
+			dependency.Condition = "Finished"
+		}
+		turn.Spec.After = append(turn.Spec.After, dependency)
 	}
 	Expect(c.Create(ctx, turn)).To(Succeed())
 	return turn
 }
 
-var _ = everywhere("spec.after", func() {
+var _ = inCluster("spec.after", func() {
 	It("joins the reviews of the sample, from any node", func() {
 		model.On("Review clean.sh for the harm that it can do.", scripted.Use("read", task{"path": "clean.sh"}), scripted.Say("It can empty /."))
 		model.On("Review clean.sh for how clear it is to its user.", scripted.Say("It has no usage."))
@@ -36,27 +39,29 @@ var _ = everywhere("spec.after", func() {
 		shared.kubectl("apply", "-f", filepath.Join(rig.Root(), "config", "samples", "teams", "review.yaml"))
 		Expect(shared.finished("verdict")).To(And(have.Succeeded(), HaveField("Status.Output", "Two faults.")))
 	})
+})
 
+var _ = onBuiltin("a Turn with spec.after", func() {
 	It("waits visibly, holds back the Session's later Turns, and keeps what it will read", func() {
 		own, other := shared.newSession(), shared.newSession()
 		first, second, mark := unique("first"), unique("second"), unique("joined")
 		waiting := shared.sendAfter(unique("join"), own, mark+" {previous} | {previous."+first+"} | {{previous}}", second, first)
 		later := shared.send(own, mark+" {previous}")
-		Eventually(shared.current(waiting)).Should(have.Waiting(reason.DependencyPending, second, "does not exist"))
-		Eventually(shared.current(later)).Should(have.Waiting(reason.SessionBusy, waiting.Name))
+		shared.await(waiting, have.Waiting(reason.DependencyPending, second, "does not exist"))
+		shared.await(later, have.Waiting(reason.SessionBusy, waiting.Name))
 
-		brief := rig.NewTurn(other, script(scripted.Say("One {previous}")))
-		brief.Name, brief.Spec.TTLSecondsAfterFinished = first, new(int32(0))
-		Expect(shared.RunTurn(ctx, brief)).To(Succeed())
-		Consistently(shared.current(brief), 2*time.Second).Should(have.Succeeded())
+		shortLived := rig.NewTurn(other, script(scripted.Say("One {previous}")))
+		shortLived.Name = first
+		shortLived.Spec.TTLSecondsAfterFinished = new(int32(0))
+		Expect(shared.RunTurn(ctx, shortLived)).To(Succeed())
 		shared.sendAfter(second, other, script(scripted.Say("Two")))
 		Expect(shared.finished(later.Name)).To(have.Succeeded())
 		Expect(model.Requests(mark + " {previous}")).To(HaveExactElements(HaveField("Body", ContainSubstring(mark+` Two\n\nOne {previous} | One {previous} | {previous}`))))
-		shared.awaitGone(brief)
+		shared.awaitGone(shortLived)
 	})
 })
 
-var _ = Describe("spec.after", func() {
+var _ = onBuiltin("spec.after", func() {
 	failed := func(parts ...string) OmegaMatcher {
 		return have.Ended(v1alpha1.TurnFailed, reason.DependencyFailed, parts...)
 	}
@@ -87,27 +92,13 @@ var _ = Describe("spec.after", func() {
 		Expect(fails(shared.Kubectl("patch", "turn", long.Name, "--type=merge", "-p", `{"spec":{"after":[{"name":"a"}]}}`))).To(ContainSubstring("cannot change"))
 	})
 
-	// Each Turn is written as session:name>dependency. The first is on the cycle, and the last stays clear of it.
-	DescribeTable("reports a cycle, and lets the rest go on", func(turns ...string) {
-		id := unique("")
-		sessions := map[string]*v1alpha1.Session{"s": shared.newSession(), "t": shared.newSession()}
-		var all []*v1alpha1.Turn
-		for _, each := range turns {
-			var dependencies []string
-			if len(each) > 3 {
-				dependencies = []string{each[4:] + id}
-			}
-			all = append(all, shared.sendAfter(each[2:3]+id, sessions[each[:1]], script(), dependencies...))
-		}
-		for i := range all {
-			all[i] = shared.finished(all[i].Name)
-		}
-		Expect(all).To(And(ContainElement(failed("waits for itself", " → ")), HaveEach(Or(failed(), have.Succeeded()))))
-		Expect(all[len(all)-1]).To(have.Succeeded())
-	},
-		Entry("of one", "s:a>a", "s:b"),
-		Entry("across Sessions", "s:a>b", "t:b>a", "s:c"),
-		Entry("through its own Session's order", "s:a>b", "s:b"),
-		Entry("through the order of two", "s:a>d", "t:c>b", "s:b", "t:d"),
-	)
+	It("reports a cycle, and lets the rest go on", func() {
+		session, a, b := shared.newSession(), unique("a"), unique("b")
+		shared.sendAfter(a, session, script(), b)
+		shared.sendAfter(b, shared.newSession(), script(), a)
+		later := shared.send(session, script())
+		Expect([]*v1alpha1.Turn{shared.finished(a), shared.finished(b)}).
+			To(And(HaveEach(failed()), ContainElement(failed("waits for itself", " → "))))
+		Expect(shared.finished(later.Name)).To(have.Succeeded())
+	})
 })

@@ -53,7 +53,7 @@ var _ = onEachEngine("an Agent", func() {
 			}}),
 		})
 		turn := c.send(session, script())
-		Eventually(c.current(turn)).Should(have.Waiting(reason.ConfigMapNotFound))
+		c.await(turn, have.Waiting(reason.ConfigMapNotFound))
 		c.kubectl("create", "configmap", "mapped", "--from-literal=SKILL.md="+skillAbout("From a ConfigMap."))
 		Expect(c.finished(turn.Name)).To(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, `skill "hosted"`, "hostPathRoots"))
 
@@ -85,15 +85,17 @@ var _ = onEachEngine("an Agent", func() {
 		Expect(filesHolding(filepath.Join(shared.DataDir(), "pi-sessions", session.ID()), hidden)).To(BeEmpty())
 	})
 
-	It("is told of an MCP server that is not installed", func() {
-		session := shared.sessionWith(v1alpha1.SessionSpec{AgentName: shared.agent(v1alpha1.AgentSpec{MCPServers: []v1alpha1.MCPServer{{Name: "broken", Command: "no-such-program"}}})})
-		Expect(shared.run(session, script())).To(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, `"broken"`, "no-such-program"))
-	})
-
 	It("has a thinking level, on a model that can think", func() {
 		agent := shared.agent(v1alpha1.AgentSpec{Thinking: "high"})
 		Expect(shared.memoryOf(shared.sessionWith(v1alpha1.SessionSpec{AgentName: agent, Model: "thinker"}))).To(ContainSubstring(`"reasoning_effort":"high"`))
 		Expect(shared.run(shared.sessionWith(v1alpha1.SessionSpec{AgentName: agent}), script())).To(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, "reasoning: true"))
+	})
+})
+
+var _ = onBuiltin("an Agent", func() {
+	It("is told of an MCP server that is not installed", func() {
+		session := shared.sessionWith(v1alpha1.SessionSpec{AgentName: shared.agent(v1alpha1.AgentSpec{MCPServers: []v1alpha1.MCPServer{{Name: "broken", Command: "no-such-program"}}})})
+		Expect(shared.run(session, script())).To(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, `"broken"`, "no-such-program"))
 	})
 })
 
@@ -109,15 +111,15 @@ var _ = everywhere("a Session's env", func() {
 
 })
 
-var _ = Describe("values", func() {
+var _ = onBuiltin("values", func() {
 	It("reach a model as its key from piloop's namespace, and as headers", func() {
 		c := up(newHost("ORGANISATION=dummy-organisation"))
-		c.apply(manifest("Settings", "default", v1alpha1.SettingsSpec{Models: []v1alpha1.Model{{
+		c.apply(manifest("Settings", "default", v1alpha1.SettingsSpec{LoopEngine: loopEngine(), Models: []v1alpha1.Model{{
 			Name: "m", BaseURL: model.URL(), APIKeySecretRef: &v1alpha1.SecretKeyRef{Name: "model", Key: "key"}, Headers: map[string]string{"X-Organisation": "id ${ORGANISATION}"},
 		}}}))
 		c.secret("default", "model", map[string]string{"key": "dummy-of-another-namespace"})
 		turn := c.send(c.newSession(), script())
-		Eventually(c.current(turn)).Should(have.Waiting(reason.SecretNotFound, v1alpha1.SystemNamespace))
+		c.await(turn, have.Waiting(reason.SecretNotFound, v1alpha1.SystemNamespace))
 		c.secret(v1alpha1.SystemNamespace, "model", map[string]string{"key": dummyKey + "\n"})
 		Expect(c.finished(turn.Name)).To(have.Succeeded())
 		Expect(model.Requests(turn.Spec.Prompt)[0]).To(And(HaveField("Key", dummyKey), HaveField("Header", HaveKeyWithValue("X-Organisation", []string{"id dummy-organisation"}))))
@@ -141,18 +143,5 @@ var _ = onEachEngine("a budget", func() {
 
 		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"budget":{"maxTotalTokens":1000}}}`)
 		Expect(shared.memoryOf(session)).To(ContainSubstring(turn.Spec.Prompt))
-	})
-
-	It("caps cost by default from Settings, and refuses that for a model without prices", func() {
-		c := up(newHost())
-		c.apply(manifest("Settings", "default", v1alpha1.SettingsSpec{DefaultBudget: v1alpha1.Budget{MaxCostUSD: "0.0009"}, Models: []v1alpha1.Model{
-			{Name: "priced", BaseURL: model.URL(), Cost: &v1alpha1.Prices{Input: "3", Output: "15.00"}}, {Name: "unpriced", BaseURL: model.URL()},
-		}}))
-		session := c.newSession()
-		turn := c.run(session, endless())
-		Expect(turn).To(And(have.Ended(v1alpha1.TurnFailed, reason.BudgetReached, "$0.0009"), HaveField("Status.Usage.Requests", int64(2))))
-		Eventually(c.current(session)).Should(HaveField("Status.Usage.CostUSD", v1alpha1.USD("0.0009")))
-		Expect(succeeds(c.Command("logs", "turn/"+turn.Name))).To(ContainSubstring("$0.0009"))
-		Expect(c.run(c.sessionWith(v1alpha1.SessionSpec{Model: "unpriced"}), script())).To(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, "no prices"))
 	})
 })

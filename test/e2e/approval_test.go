@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
-	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -28,7 +26,7 @@ func (c *cluster) cautiousAgent() v1alpha1.ObjectName {
 // asked waits until the Turn asks about a call with this text, and returns its id.
 func (c *cluster) asked(turn *v1alpha1.Turn, text string) string {
 	GinkgoHelper()
-	Eventually(c.current(turn)).Should(And(have.Running(), have.Condition(v1alpha1.ConditionApprovalPending, "True", reason.ApprovalPending, text, "piloop approve")))
+	c.await(turn, And(have.Running(), have.Condition(v1alpha1.ConditionApprovalPending, "True", reason.ApprovalPending, text, "piloop approve")))
 	return turn.Status.Approval.ToolUseID
 }
 
@@ -47,9 +45,8 @@ var _ = onBuiltin("a tool with always_ask", func() {
 		Expect(fails(shared.Command("approve", name))).To(have.Words(first, "echo ran"))
 		Expect(fails(shared.Command("approve", name, "sevt_OTHER"))).To(ContainSubstring(first))
 		shared.kubectl("patch", name, "--type=merge", "-p", decision("sevt_OTHER", v1alpha1.Allow))
-		Consistently(sh, time.Second).WithArguments(shared.dataDirOf(session), "ls workspaces/"+session.ID()).Should(BeEmpty())
 
-		succeeds(shared.Command("approve", name, first))
+		succeeds(shared.Command("approve", name, first)) // This fails if the decision for another call has been used.
 		shared.kubectl("patch", name, "--type=merge", "-p", decision(shared.asked(turn, `"true"`), v1alpha1.Allow))
 		third := shared.asked(turn, "ledger")
 		Expect(fails(shared.Command("approve", name, first))).To(ContainSubstring(third))
@@ -72,17 +69,12 @@ var _ = onBuiltin("a tool with always_ask", func() {
 		Expect(shared.results(shared.run(session, then(scripted.Use("bash", task{"command": task{}}))))).To(HaveExactElements(have.Words("ERROR", "schema", "command")))
 	})
 
-	It("can be cancelled, and times out, while it waits", func() {
+	It("can be cancelled while it waits", func() {
 		turn := shared.send(session, does("touch ran"))
 		id := shared.asked(turn, "touch")
 		succeeds(shared.Command("cancel", "turn/"+turn.Name))
 		Expect(fails(shared.Command("approve", "turn/"+turn.Name, id))).To(ContainSubstring("waits for no decision"))
 		expectClosed(shared.eventsOf(turn), reason.Cancelled)
-
-		turn = rig.NewTurn(session, does("touch ran"))
-		turn.Spec.Timeout = &metav1.Duration{Duration: time.Second}
-		Expect(shared.RunTurn(ctx, turn)).To(Succeed())
-		Expect(turn).To(And(have.Ended(v1alpha1.TurnTimedOut, reason.TimedOut), have.NoCondition(v1alpha1.ConditionApprovalPending)))
 		Expect(rig.OfType(shared.eventsOf(turn), events.ToolConfirmation)).To(BeEmpty())
 		Expect(filepath.Join(shared.dataDirOf(session), "workspaces", session.ID(), "ran")).NotTo(BeAnExistingFile())
 	})

@@ -170,7 +170,7 @@ var _ = onBuiltin("a history", func() {
 		c, children := up(newHost(), modelFlags()...), newBrood()
 		session := c.newSession()
 		turn := c.send(session, script(children.escape(), together(scripted.Bash("echo $((6 * 7)) finished"), children.linger())))
-		Eventually(children.alive).Should(HaveLen(broodSize + 1))
+		c.awaitProcesses(turn, children, broodSize+1)
 		Eventually(func() []events.Event { return rig.OfType(c.eventsOf(turn), events.ToolResult) }).Should(HaveLen(2))
 		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
 

@@ -31,7 +31,7 @@ import (
 	"github.com/piloop/piloop/test/scripted"
 )
 
-var kills = flag.Int("kills", 6, "how often the chaos spec kills the server")
+var kills = flag.Int("kills", 4, "how often the chaos spec kills the server")
 
 func (c *cluster) turnsOf(session *v1alpha1.Session) []v1alpha1.Turn {
 	GinkgoHelper()

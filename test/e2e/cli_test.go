@@ -18,10 +18,10 @@ import (
 )
 
 func runWithModel(host *rig.Host, args ...string) *exec.Cmd {
-	return host.Command(append(append([]string{"run"}, modelFlags()...), args...)...)
+	return host.Command(append(append([]string{"run"}, clientFlags()...), args...)...)
 }
 
-var _ = Describe("piloop run", func() {
+var _ = Describe("piloop run, with Pi,", func() {
 	It("starts a server by itself, and continues each terminal's own conversation, also from two at once", func() {
 		host := newHost()
 		var terminals []*gexec.Session
@@ -43,6 +43,22 @@ var _ = Describe("piloop run", func() {
 		Expect(succeeds(host.Command("run", "--continue", script()))).To(Equal("ok\n"))
 	})
 
+	It("finds waiting Turns unharmed after a look at them from a shell without the key", func() {
+		c := up(newHost("MODEL_KEY="+dummyKey), keyedFlags()...)
+		session := c.newSession()
+		running := c.send(session, script(scripted.Reply{Hold: make(chan struct{})}))
+		waiting := c.send(session, script())
+		c.await(running, have.Running())
+		Expect(c.Stop()).To(Succeed())
+
+		succeeds(rig.NewHost(binary, c.Home).Command("logs", "turn/"+running.Name))
+		c.await(waiting, have.Waiting(reason.WaitingForNode, "without Pi or the model's key"))
+		succeeds(c.Command("run", "--session", session.Name, script()))
+		Expect(c.finished(waiting.Name)).To(have.Succeeded())
+	})
+})
+
+var _ = onBuiltin("piloop run", func() {
 	It("picks up a key that was exported after the server had started", func() {
 		host, prompt := newHost(), script()
 		Expect(fails(host.Command("run", prompt))).To(have.Words("ANTHROPIC_API_KEY", "--base-url"))
@@ -64,20 +80,6 @@ var _ = Describe("piloop run", func() {
 		Expect(c.Exited()).NotTo(BeClosed())
 	})
 
-	It("finds waiting Turns unharmed after a look at them from a shell without the key", func() {
-		c := up(newHost("MODEL_KEY="+dummyKey), keyedFlags()...)
-		session := c.newSession()
-		running := c.send(session, script(scripted.Reply{Hold: make(chan struct{})}))
-		waiting := c.send(session, script())
-		Eventually(c.current(running)).Should(have.Running())
-		Expect(c.Stop()).To(Succeed())
-
-		succeeds(rig.NewHost(binary, c.Home).Command("logs", "turn/"+running.Name))
-		Eventually(c.current(waiting)).Should(have.Waiting(reason.WaitingForNode, "without Pi or the model's key"))
-		succeeds(c.Command("run", "--session", session.Name, script()))
-		Expect(c.finished(waiting.Name)).To(have.Succeeded())
-	})
-
 	It("stops the local server that KUBECONFIG names, and no other", func() {
 		named, standard := up(newHost()), up(newHost())
 		Expect(fails(rig.NewHost(binary, standard.Home, "KUBECONFIG=/no/such/cluster").Command("down"))).To(ContainSubstring("not a local one"))
@@ -96,7 +98,7 @@ var _ = Describe("piloop run", func() {
 	})
 })
 
-var _ = everywhere("piloop run", func() {
+var _ = onBuiltin("the output of piloop run", func() {
 	It("streams the answer as it is written, with no escape of the model's", func() {
 		hold := make(chan struct{})
 		// The tool's second gives the command time to subscribe before the message begins.
@@ -120,10 +122,9 @@ var _ = everywhere("piloop run", func() {
 		close(hold)
 		Expect(finish(run)).To(gexec.Exit(0))
 	})
-
 })
 
-var _ = Describe("a client command", func() {
+var _ = onBuiltin("a client command", func() {
 	It("uses the server that a flag or KUBECONFIG names, and starts none", func() {
 		elsewhere := newHost()
 		cluster := filepath.Join(elsewhere.Home, "cluster.yaml")
@@ -156,17 +157,19 @@ var _ = Describe("a client command", func() {
 })
 
 var _ = everywhere("piloop logs", func() {
+	It("follows a detached Turn to its end", func() {
+		name := strings.TrimSpace(succeeds(shared.Command("run", "--detach", script(scripted.Bash("echo working"), scripted.Say("Done.")))))
+		Expect(succeeds(shared.Command("logs", "-f", name))).To(have.Words("│ working", "Done.", "completed"))
+	})
+})
+
+var _ = onBuiltin("piloop logs", func() {
 	It("prints a Session or one Turn, as text or as events", func() {
 		first, second := script(scripted.Say("First answer.")), script(scripted.Say("Second answer."))
 		turns := shared.converse(v1alpha1.SessionSpec{}, first, second)
 		Expect(succeeds(shared.Command("logs", "session/"+turns[0].SessionKey().Name))).To(have.Words("> "+first, "First answer.", "Second answer."))
 		Expect(succeeds(shared.Command("logs", "turn/"+turns[1].Name))).To(And(ContainSubstring("Second answer."), Not(ContainSubstring("First"))))
 		Expect(rig.Lines(succeeds(shared.Command("logs", "turn.piloop.dev/"+turns[1].Name, "-o", "jsonl")))).To(And(HaveLen(6), HaveEach(HavePrefix(`{"seq":`))))
-	})
-
-	It("follows a detached Turn to its end", func() {
-		name := strings.TrimSpace(succeeds(shared.Command("run", "--detach", script(scripted.Bash("echo working"), scripted.Say("Done.")))))
-		Expect(succeeds(shared.Command("logs", "-f", name))).To(have.Words("│ working", "Done.", "completed"))
 	})
 
 	It("shows only the present Turn of a name that was used before", func() {

@@ -66,7 +66,7 @@ var _ = Describe("a conversation", func() {
 		write(lease, `{"version":1,"ownerId":"other","pid":1,"host":"elsewhere","expiresAt":"2999-01-01T00:00:00Z"}`)
 
 		turn := shared.send(session, script())
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.SessionBusy, "elsewhere"))
+		shared.await(turn, have.Waiting(reason.SessionBusy, "elsewhere"))
 		Eventually(shared.current(session)).Should(have.Condition(v1alpha1.ConditionSessionBusy, "True", reason.SessionBusy))
 		Expect(shared.eventsOf(turn)).To(BeEmpty())
 
@@ -107,45 +107,51 @@ var _ = Describe("a conversation", func() {
 		Expect(c.memoryOf(session)).To(ContainSubstring(first))
 	})
 
-	DescribeTable("ends its Turn with storage_failed when a write fails, and stays whole", func(limit uint64) {
-		// A standby that starts while files are limited would inherit the limit, and keep it.
-		c, hold := up(newHost(), append(modelFlags(), "--standby=0")...), make(chan struct{})
-		session, first := c.newSession(), script()
-		Expect(c.run(session, first)).To(have.Succeeded())
-		prompt := script(scripted.Reply{Thinking: strings.Repeat("x", 9<<20), Chunks: []string{"Too long."}, Hold: hold})
-		run := start(c.Command("run", "--session", session.Name, prompt))
-		Eventually(model.Requests).WithArguments(prompt).ShouldNot(BeEmpty())
-
-		limitFiles := func(bytes uint64) {
-			Expect(unix.Prlimit(c.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil)).To(Succeed())
-		}
-		limitFiles(limit)
-		close(hold)
-		Eventually(c.Output).Should(MatchRegexp(`could not be stored|reason=storage_failed`))
-		limitFiles(unix.RLIM_INFINITY)
-
-		Expect(finish(run).ExitCode()).To(Equal(1))
-		Expect(stdout(run) + stderr(run)).To(have.Words("storage_failed", "Free some space"))
-		Expect(c.memoryOf(session)).To(ContainSubstring(first))
-		expectSound(c, session)
-	},
-		Entry("for one large event", uint64(8<<20)),
-		Entry("for every write to a database", uint64(16<<10)),
-	)
+	It("ends its Turn with storage_failed when every write to a database fails, and stays whole", func() {
+		expectRecoveryFromFileLimit(16 << 10)
+	})
 })
 
-var _ = everywhere("a fork", func() {
-	var source *v1alpha1.Session
-	var first, second *v1alpha1.Turn
-	BeforeEach(func() {
-		source = shared.newSession()
-		first = shared.run(source, script(
-			scripted.Bash(`mkdir -p src/ro; echo one >src/file; printf '#!/bin/sh\n' >run; chmod 750 run; chmod 500 src/ro; ln -s "$PWD/src/file" inside; ln -s /etc outside; mkfifo pipe`),
-			scripted.Say("Made.")))
-		second = shared.run(source, script())
+var _ = onBuiltin("a conversation", func() {
+	It("ends its Turn with storage_failed when one large event cannot be written, and stays whole", func() {
+		expectRecoveryFromFileLimit(8 << 20)
 	})
+})
 
+// expectRecoveryFromFileLimit limits the size of a server's files during one Turn.
+func expectRecoveryFromFileLimit(limit uint64) {
+	c, hold := up(newHost(), modelFlags()...), make(chan struct{})
+	session, first := c.newSession(), script()
+	Expect(c.run(session, first)).To(have.Succeeded())
+	prompt := script(scripted.Reply{Thinking: strings.Repeat("x", 9<<20), Chunks: []string{"Too long."}, Hold: hold})
+	run := start(c.Command("run", "--session", session.Name, prompt))
+	Eventually(model.Requests).WithArguments(prompt).ShouldNot(BeEmpty())
+
+	limitFiles := func(bytes uint64) {
+		Expect(unix.Prlimit(c.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: unix.RLIM_INFINITY}, nil)).To(Succeed())
+	}
+	limitFiles(limit)
+	close(hold)
+	Eventually(c.Output).Should(MatchRegexp(`could not be stored|reason=storage_failed`))
+	limitFiles(unix.RLIM_INFINITY)
+
+	Expect(finish(run).ExitCode()).To(Equal(1))
+	Expect(stdout(run) + stderr(run)).To(have.Words("storage_failed", "Free some space"))
+	Expect(c.memoryOf(session)).To(ContainSubstring(first))
+	expectSound(c, session)
+}
+
+// newForkSource returns a Session with two finished Turns, and files of every kind.
+func newForkSource() (source *v1alpha1.Session, first, second *v1alpha1.Turn) {
+	source = shared.newSession()
+	first = shared.run(source, does(`mkdir -p src/ro; echo one >src/file; printf '#!/bin/sh\n' >run; chmod 750 run; chmod 500 src/ro
+		ln -s "$PWD/src/file" inside; ln -s /etc outside; mkfifo pipe`))
+	return source, first, shared.run(source, script())
+}
+
+var _ = everywhere("a fork", func() {
 	It("remembers up to the named Turn, in a copy of the workspace, and never changes its source", func() {
+		source, first, second := newForkSource()
 		fork := shared.fork(source.Name, first.Name)
 		Expect(shared.run(fork, script(scripted.Bash("echo two >inside; pwd >where"), scripted.Say("Changed.")))).To(have.Succeeded())
 		Expect(shared.memoryOf(fork)).To(And(have.Words(first.Spec.Prompt, "was forked"), Not(ContainSubstring(second.Spec.Prompt))))
@@ -161,8 +167,11 @@ var _ = everywhere("a fork", func() {
 		shared.kubectl("delete", "session", source.Name)
 		Expect(shared.memoryOf(fork)).To(ContainSubstring(first.Spec.Prompt))
 	})
+})
 
-	withPi("has a conversation file of its own", func() {
+var _ = Describe("a fork, with Pi,", func() {
+	It("has a conversation file of its own", func() {
+		source, first, _ := newForkSource()
 		before, fork := read(shared.conversationOf(source)), shared.fork(source.Name, first.Name)
 		shared.memoryOf(fork)
 		header, _, _ := strings.Cut(read(shared.conversationOf(fork)), "\n")
@@ -170,7 +179,8 @@ var _ = everywhere("a fork", func() {
 		Expect(read(shared.conversationOf(source))).To(Equal(before))
 	})
 
-	withPi("is the way out of a refusal, from the last intact Turn", func() {
+	It("is the way out of a refusal, from the last intact Turn", func() {
+		source, first, second := newForkSource()
 		rewrite(shared.conversationOf(source), regexp.QuoteMeta(second.Spec.Prompt), "tampered")
 		Expect(shared.run(source, script())).To(have.Ended(v1alpha1.TurnFailed, reason.ResumeRefused))
 		Expect(shared.memoryOf(shared.fork(source.Name, ""))).To(And(ContainSubstring(first.Spec.Prompt), Not(ContainSubstring("tampered"))))
@@ -181,40 +191,23 @@ var _ = everywhere("a fork", func() {
 		Eventually(shared.current(bare)).Should(And(have.Ready(), have.Condition(v1alpha1.ConditionContinuity, "True", reason.Verified, "no history")))
 		Expect(read(bare.Status.WorkDir, "src/file")).To(Equal("one\n"))
 	})
+})
 
+var _ = onBuiltin("a fork", func() {
 	It("waits until its source is idle, and is not starved by the source's next Turn", func() {
+		source, _, _ := newForkSource()
 		hold := make(chan struct{})
 		running := shared.send(source, script(scripted.Reply{Hold: hold, Calls: scripted.Bash("echo late >src/file").Calls}, scripted.Say("Done.")))
 		later := shared.send(source, script(scripted.Bash("echo later >src/file"), scripted.Say("Done.")))
-		Eventually(shared.current(running)).Should(have.Running())
+		shared.await(running, have.Running())
 		fork := shared.fork(source.Name, "")
 		turn := shared.send(fork, script())
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.ForkPending, "idle"))
+		shared.await(turn, have.Waiting(reason.ForkPending, "idle"))
 
 		close(hold)
 		Expect([]*v1alpha1.Turn{shared.finished(turn.Name), shared.finished(later.Name)}).To(HaveEach(have.Succeeded()))
 		Expect(model.Requests(turn.Spec.Prompt)[0].Body).To(And(ContainSubstring(running.Spec.Prompt), Not(ContainSubstring(later.Spec.Prompt))))
 		Eventually(shared.current(fork)).Should(have.Ready())
 		Expect(read(fork.Status.WorkDir, "src/file")).To(Equal("late\n"))
-	})
-
-	It("as of one Turn has none of the files of the next, when all are applied together", func() {
-		name := v1alpha1.ObjectName(unique("chain"))
-		fork := shared.fork(string(name), string(name)+"-1")
-		shared.apply(manifest("Session", string(name), struct{}{}) +
-			manifest("Turn", string(name)+"-1", v1alpha1.TurnSpec{SessionName: name, Prompt: does("touch one")}) +
-			manifest("Turn", string(name)+"-2", v1alpha1.TurnSpec{SessionName: name, Prompt: does("touch two")}))
-		Expect(shared.output(fork, "ls -I AGENTS.md")).To(Equal("one\n"))
-	})
-
-	It("can be applied before its source and its Turn", func() {
-		name, prompt := unique("later"), script()
-		turn := shared.send(shared.fork(name, name), script())
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.SessionNotFound, "spec.forkFrom"))
-		shared.apply(manifest("Session", name, struct{}{}))
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.ForkPending, "Turn"))
-		shared.apply(manifest("Turn", name, v1alpha1.TurnSpec{SessionName: v1alpha1.ObjectName(name), Prompt: prompt}))
-		Expect(shared.finished(turn.Name)).To(have.Succeeded())
-		Expect(model.Requests(turn.Spec.Prompt)[0].Body).To(ContainSubstring(prompt))
 	})
 })

@@ -26,8 +26,8 @@ var notRun = []string{
 	"kubectl delete apiservice", "kubectl wait --for=delete", // They need a controller manager.
 }
 
-// reader has what the reader of any page would have: piloop, and a checkout with a failing test.
-const reader = `mkdir -p ~/.local/bin ~/your; ln -s $PILOOP ~/.local/bin; PATH=~/.local/bin:$PATH
+// readerSetup gives a shell what the reader of any page would have: piloop, and a checkout with a failing test.
+const readerSetup = `mkdir -p ~/.local/bin ~/your; ln -s $PILOOP ~/.local/bin; PATH=~/.local/bin:$PATH
 git init -q ~/your/checkout; cd ~/your/checkout
 printf 'test:\n\ttest -f fixed\n' >Makefile; git add .; git commit -qm first
 ln -s "$CHECKOUT/config" ~/config
@@ -65,21 +65,21 @@ func follow(c *cluster, script string) {
 	model.On("Fix the failing test.", scripted.Bash("touch fixed checkout/fixed"), scripted.Say("Fixed."))
 	model.On("Deploy.", scripted.Bash("true"), scripted.Bash("true"), scripted.Bash("true"), scripted.Say("Deployed."))
 	model.On(doctorsPrompt, scripted.Use("ls", task{}), scripted.Say("ok"))
-	command := shellOn(c.Host, reader+"set -x\n"+script)
+	command := shellOn(c.Host, readerSetup+"set -x\n"+script)
 	command.Env = append(command.Env, "CHECKOUT="+rig.Root())
 	run := finish(start(command))
 	Expect(run.ExitCode()).To(BeZero(), stderr(run))
 	Expect(stderr(run)).NotTo(ContainSubstring("The server does not have"))
 }
 
-// beside is what a page takes for granted, and what its reader would write in the place of its examples.
-type beside struct {
+// pageSetup has the commands that a page takes for granted, and what its reader would write in place of its examples.
+type pageSetup struct {
 	first        string
 	replacements []string
 }
 
-func pagesToFollow() map[string]beside {
-	return map[string]beside{
+func pagesToFollow() map[string]pageSetup {
+	return map[string]pageSetup{
 		"README.md":               {},
 		"docs/getting-started.md": {replacements: []string{"haiku.yaml", "~/sample.yaml"}},
 		"docs/dashboard.md":       {},
@@ -113,6 +113,12 @@ func pagesToFollow() map[string]beside {
 
 const operationsPage = "docs/operations.md"
 
+func followOperationsPage(c *cluster) {
+	GinkgoHelper()
+	commands := asScript(operationsPage, "NAMESPACE", "default", "NODE", c.real.Nodes[0].Node)
+	follow(c, "cd; mkdir -p .kube; cp $KUBECONFIG .kube/config\n"+commands)
+}
+
 var _ = Describe("the manual", func() {
 	runnablePages := pagesToFollow()
 	for _, page := range slices.Sorted(maps.Keys(runnablePages)) {
@@ -121,11 +127,6 @@ var _ = Describe("the manual", func() {
 			follow(c, runnablePages[page].first+"\n"+asScript(page, runnablePages[page].replacements...))
 		})
 	}
-
-	It("can be followed in a cluster", Label("cluster"), func() {
-		c := newCluster(1)
-		follow(c, "cd; mkdir -p .kube; cp $KUBECONFIG .kube/config\n"+asScript(operationsPage, "NAMESPACE", "default", "NODE", c.real.Nodes[0].Node))
-	})
 
 	It("has no other page with commands or samples", func() {
 		others := slices.DeleteFunc(pages(), func(page string) bool { return !codeBlock.MatchString(read(rig.Root(), page)) })

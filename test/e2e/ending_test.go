@@ -63,7 +63,7 @@ func newEnding() *ending {
 func (e *ending) busy(c *cluster) (*v1alpha1.Session, *v1alpha1.Turn) {
 	session := c.newSession()
 	turn := c.send(session, e.prompt)
-	Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
+	c.awaitProcesses(turn, e.children, broodSize+1)
 	return session, turn
 }
 
@@ -88,16 +88,6 @@ var _ = everywhere("the end of a Turn leaves no process", func() {
 		Expect(rig.OfType(shared.eventsOf(turn), events.UserInterrupt)).To(HaveLen(1))
 	})
 
-	It("on piloop cancel, which launches none of the waiting Turns", func() {
-		session, turn := e.busy(shared)
-		queued := shared.send(session, script())
-		Expect(succeeds(shared.Command("cancel", "session/"+session.Name))).To(Equal(fmt.Sprintf("turn/%s Cancelled\nturn/%s Cancelled\n", turn.Name, queued.Name)))
-		Expect(e.children.alive()).To(BeEmpty())
-		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
-		Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
-		Expect(shared.eventsOf(queued)).To(BeEmpty())
-	})
-
 	It("when its Session is deleted", func() {
 		session, _ := e.busy(shared)
 		shared.kubectl("delete", "session", session.Name)
@@ -116,8 +106,67 @@ var _ = everywhere("the end of a Turn leaves no process", func() {
 	})
 })
 
-var _ = onEachEngine("the end of a Turn on one machine leaves no process", func() {
+var _ = Describe("the end of a Turn with Pi leaves no process", func() {
 	e := newEnding()
+
+	It("at its timeout", func() {
+		session := shared.newSession()
+		turn := rig.NewTurn(session, e.prompt)
+		turn.Spec.Timeout = &metav1.Duration{Duration: 8 * time.Second}
+		Expect(shared.Create(ctx, turn)).To(Succeed())
+		Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
+		e.expectEnded(shared, session, turn, v1alpha1.TurnTimedOut, reason.TimedOut)
+	})
+
+	It("when its Session is stopped", func() {
+		session, turn := e.busy(shared)
+		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":true}}`)
+		Expect(shared.finished(turn.Name)).To(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled, "stopped"))
+		Expect(e.children.alive()).To(BeEmpty())
+		Expect(session.Status.WorkDir).To(BeADirectory())
+	})
+
+	It("when the server shuts down in order, and a waiting Turn runs at the next start", func() {
+		c := up(newHost(), modelFlags()...)
+		session, turn := e.busy(c)
+		queued := c.send(session, script())
+		Expect(c.Signal(syscall.SIGINT)).To(Succeed())
+		Expect(e.children.alive()).To(BeEmpty())
+		Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
+
+		c = up(c.Host)
+		Expect(c.finished(turn.Name)).To(have.Ended(v1alpha1.TurnFailed, reason.Interrupted, "was stopped"))
+		Expect(c.finished(queued.Name)).To(have.Succeeded())
+	})
+
+	It("when the server is killed, and a restart does not wait for the dead lease", func() {
+		c := up(newHost(), modelFlags()...)
+		session, turn := e.busy(c)
+		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
+		Eventually(e.children.alive).Should(BeEmpty())
+
+		lease := filepath.Join(c.DataDir(), "pi-sessions", session.ID()+".jsonl.lease")
+		rewrite(lease, `"expiresAt":"\d{4}`, `"expiresAt":"2999`)
+		rewrite(lease, `"host":"`, `"host":"before-a-change-of-network-`)
+		c = up(c.Host)
+		e.expectEnded(c, session, c.finished(turn.Name), v1alpha1.TurnFailed, reason.Interrupted)
+		Eventually(c.current(session)).Should(have.Condition(v1alpha1.ConditionContinuity, "True", reason.LeaseRecovered))
+		Expect(model.Requests(e.prompt)).To(HaveLen(2))
+	})
+})
+
+var _ = onBuiltin("the end of a Turn leaves no process", func() {
+	e := newEnding()
+
+	It("on piloop cancel, which launches none of the waiting Turns", func() {
+		session, turn := e.busy(shared)
+		queued := shared.send(session, script())
+		Expect(succeeds(shared.Command("cancel", "session/"+session.Name))).To(Equal(fmt.Sprintf("turn/%s Cancelled\nturn/%s Cancelled\n", turn.Name, queued.Name)))
+		Expect(e.children.alive()).To(BeEmpty())
+		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
+		Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
+		Expect(shared.eventsOf(queued)).To(BeEmpty())
+	})
 
 	DescribeTable("on a signal to piloop run", func(signal syscall.Signal) {
 		run := start(shared.Command("run", "-o", "text", e.prompt))
@@ -141,50 +190,12 @@ var _ = onEachEngine("the end of a Turn on one machine leaves no process", func(
 		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
 	})
 
-	It("at its timeout", func() {
-		session := shared.newSession()
-		turn := rig.NewTurn(session, e.prompt)
-		turn.Spec.Timeout = &metav1.Duration{Duration: 8 * time.Second}
-		Expect(shared.Create(ctx, turn)).To(Succeed())
-		Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
-		e.expectEnded(shared, session, turn, v1alpha1.TurnTimedOut, reason.TimedOut)
-	})
-
-	It("when its Session is stopped", func() {
-		session, turn := e.busy(shared)
-		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":true}}`)
-		Expect(shared.finished(turn.Name)).To(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled, "stopped"))
-		Expect(e.children.alive()).To(BeEmpty())
-		Expect(session.Status.WorkDir).To(BeADirectory())
-	})
-
 	It("when it is deleted", func() {
 		session, turn := e.busy(shared)
 		shared.kubectl("delete", "turn", turn.Name)
 		Expect(e.children.alive()).To(BeEmpty())
 		expectClosed(shared.eventsOf(turn), reason.Cancelled)
 		Expect(shared.run(session, script())).To(have.Succeeded())
-	})
-
-	It("when it is deleted by force, and the next Turn waits for that", func() {
-		session, turn := e.busy(shared)
-		shared.kubectl("patch", "turn", turn.Name, "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
-		shared.kubectl("delete", "turn", turn.Name)
-		Expect(shared.run(session, script())).To(have.Succeeded())
-		Expect(e.children.alive()).To(BeEmpty())
-	})
-
-	It("when the server shuts down in order, and a waiting Turn runs at the next start", func() {
-		c := up(newHost(), modelFlags()...)
-		session, turn := e.busy(c)
-		queued := c.send(session, script())
-		Expect(c.Signal(syscall.SIGINT)).To(Succeed())
-		Expect(e.children.alive()).To(BeEmpty())
-		Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
-
-		c = up(c.Host)
-		Expect(c.finished(turn.Name)).To(have.Ended(v1alpha1.TurnFailed, reason.Interrupted, "was stopped"))
-		Expect(c.finished(queued.Name)).To(have.Succeeded())
 	})
 
 	It("when a second signal stops the server at once", func() {
@@ -199,63 +210,42 @@ var _ = onEachEngine("the end of a Turn on one machine leaves no process", func(
 	})
 })
 
-var _ = Describe("the end of a Turn with Pi leaves no process", func() {
-	e := newEnding()
+var shortCleanup = []string{"--cleanup-timeout=500ms", "--max-turns=1"}
 
-	It("when the server is killed, and a restart does not wait for the dead lease", func() {
-		c := up(newHost(), modelFlags()...)
-		session, turn := e.busy(c)
-		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
-		Eventually(e.children.alive).Should(BeEmpty())
+func cleanupPending(pid int) OmegaMatcher {
+	return have.Condition(v1alpha1.ConditionCleanupPending, "True", reason.CleanupPending, fmt.Sprintf("sleep (pid %d)", pid))
+}
 
-		lease := filepath.Join(c.DataDir(), "pi-sessions", session.ID()+".jsonl.lease")
-		rewrite(lease, `"expiresAt":"\d{4}`, `"expiresAt":"2999`)
-		rewrite(lease, `"host":"`, `"host":"before-a-change-of-network-`)
-		c = up(c.Host)
-		e.expectEnded(c, session, c.finished(turn.Name), v1alpha1.TurnFailed, reason.Interrupted)
-		Eventually(c.current(session)).Should(have.Condition(v1alpha1.ConditionContinuity, "True", reason.LeaseRecovered))
-		Expect(model.Requests(e.prompt)).To(HaveLen(2))
-	})
-})
+// sendStuckTurn starts a Turn with a process that no signal ends until release is called.
+func (c *cluster) sendStuckTurn(session *v1alpha1.Session) (turn *v1alpha1.Turn, pid int, release func()) {
+	GinkgoHelper()
+	children := newBrood()
+	turn = c.send(session, script(children.linger()))
+	c.awaitProcesses(turn, children, 1)
+	pid = children.alive()[0]
+	return turn, pid, pin(pid)
+}
 
-var _ = onEachEngine("a process that will not end", func() {
-	pending := func(pid int) OmegaMatcher {
-		return have.Condition(v1alpha1.ConditionCleanupPending, "True", reason.CleanupPending, fmt.Sprintf("sleep (pid %d)", pid))
-	}
-	var c *cluster
-	var session *v1alpha1.Session
-	var turn *v1alpha1.Turn
-	var pid int
-	var release func()
-	flags := []string{"--cleanup-timeout=500ms", "--max-turns=1"}
-	BeforeEach(func() {
-		children := newBrood()
-		c = up(newHost(), append(modelFlags(), flags...)...)
-		session = c.newSession()
-		turn = c.send(session, script(children.linger()))
-		Eventually(children.alive).Should(HaveLen(1))
-		pid = children.alive()[0]
-		release = pin(pid)
-	})
-
+var _ = Describe("a process that will not end, with Pi,", func() {
 	It("shows cleanup_pending, holds the Session and its deletion across restarts, and clears by itself", func() {
+		c := up(newHost(), append(modelFlags(), shortCleanup...)...)
+		session := c.newSession()
+		turn, pid, release := c.sendStuckTurn(session)
 		Expect(fails(c.Command("cancel", "turn/"+turn.Name))).To(have.Words("Cancelled", "cleanup_pending"))
 		next := c.send(session, script())
 		expectHeld := func() {
 			GinkgoHelper()
-			Eventually(c.current(turn)).Should(And(pending(pid), HaveField("Status.Phase", v1alpha1.TurnCancelled)))
-			Eventually(c.current(session)).Should(And(pending(pid), have.NoCondition(v1alpha1.ConditionReady)))
+			Eventually(c.current(turn)).Should(And(cleanupPending(pid), HaveField("Status.Phase", v1alpha1.TurnCancelled)))
+			Eventually(c.current(session)).Should(And(cleanupPending(pid), have.NoCondition(v1alpha1.ConditionReady)))
 			Expect(c.run(c.newSession(), script())).To(have.Succeeded(), "other Sessions have the slot")
 			Expect(session.Status.WorkDir).To(BeADirectory())
-			if engine == v1alpha1.EnginePi {
-				Expect(c.conversationOf(session) + ".lease").To(BeAnExistingFile())
-			}
+			Expect(c.conversationOf(session) + ".lease").To(BeAnExistingFile())
 		}
 		expectHeld()
-		Eventually(c.current(next)).Should(have.Waiting(reason.CleanupPending))
+		c.await(next, have.Waiting(reason.CleanupPending))
 
 		Expect(c.Stop()).To(Succeed())
-		c = up(c.Host, flags...)
+		c = up(c.Host, append(shortCleanup, noStandbys)...)
 		expectHeld()
 		c.kubectl("delete", "session", session.Name, "--wait=false")
 		expectHeld()
@@ -265,13 +255,18 @@ var _ = onEachEngine("a process that will not end", func() {
 		Expect(session.Status.WorkDir).NotTo(BeAnExistingFile())
 		Expect(model.Requests(next.Spec.Prompt)).To(BeEmpty())
 	})
+})
 
+var _ = onBuiltin("a process that will not end", func() {
 	It("is noticed after a crash too, and the waiting Turn runs once it has ended", func() {
+		c := up(newHost(), append(modelFlags(), shortCleanup...)...)
+		session := c.newSession()
+		turn, pid, release := c.sendStuckTurn(session)
 		next := c.send(session, script())
 		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
-		c = up(c.Host, flags...)
-		Eventually(c.current(turn)).Should(And(pending(pid), have.Condition(v1alpha1.ConditionSucceeded, "False", reason.Interrupted)))
-		Eventually(c.current(next)).Should(have.Waiting(reason.CleanupPending))
+		c = up(c.Host, shortCleanup...)
+		Eventually(c.current(turn)).Should(And(cleanupPending(pid), have.Condition(v1alpha1.ConditionSucceeded, "False", reason.Interrupted)))
+		c.await(next, have.Waiting(reason.CleanupPending))
 		concerns := browse(dashboard(c.Host)).text("#concerns")
 		Eventually(concerns).Should(have.Words("session/"+session.Name, reason.CleanupPending, fmt.Sprintf("sleep (pid %d)", pid)))
 

@@ -40,19 +40,19 @@ func cutOff(reply scripted.Reply) scripted.Reply {
 var _ = Describe("the two engines", func() {
 	long := strings.Repeat("A long answer. ", 3000)
 	DescribeTable("yield the same events in the same order, and the same outcome", func(modelName string, turns ...[]scripted.Reply) {
-		story := func(c *cluster) (told []any) {
+		observe := func(c *cluster) (seen []any) {
 			session := c.sessionWith(v1alpha1.SessionSpec{Model: modelName})
 			for _, replies := range turns {
 				turn := c.run(session, script(replies...))
 				all := c.eventsOf(turn)
-				told = append(told, reasonOf(turn), turn.Status.Output, turn.Status.FilesChanged, rig.Types(all))
+				seen = append(seen, reasonOf(turn), turn.Status.Output, turn.Status.FilesChanged, rig.Types(all))
 				for _, event := range all {
-					told = append(told, event.Failed())
+					seen = append(seen, event.Failed())
 				}
 			}
-			return told
+			return seen
 		}
-		Expect(story(sharedBuiltin)).To(Equal(story(shared)))
+		Expect(observe(sharedBuiltin)).To(Equal(observe(shared)))
 	},
 		Entry("for calls side by side, failures and mistakes", "", []scripted.Reply{
 			together(scripted.Bash("sleep 0.2; exit 1"), scripted.Use("write", task{"path": "a/b", "content": "one\n"}), scripted.Use("absent", task{}), scripted.Use("read", task{})),
@@ -74,7 +74,7 @@ var _ = Describe("the two engines", func() {
 		before := []string{c.run(first, script()).Spec.Prompt, c.run(second, script()).Spec.Prompt}
 		Expect(c.Stop()).To(Succeed())
 
-		c = up(c.Host, "--engine=pi")
+		c = up(c.Host, "--engine=pi", noStandbys)
 		Expect(c.memoryOf(first)).To(And(ContainSubstring(before[0]), Not(ContainSubstring("You work unattended"))))
 		Expect(c.memoryOf(second)).To(have.Words(before[1], "You work unattended"))
 		Expect(c.kubectl("get", "session", first.Name, second.Name, c.newSession().Name, "-o", "jsonpath={.items[*].status.engine}")).To(Equal("pi builtin pi"))

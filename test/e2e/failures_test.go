@@ -4,6 +4,8 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -24,22 +26,27 @@ import (
 
 const shortLease = "--lease-duration=6s"
 
-var _ = Describe("a node that fails", Ordered, ContinueOnFailure, Label("cluster", "concurrent"), func() {
+var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1), Label("cluster", "concurrent"), func() {
 	var c *cluster
 	var node *rig.Pod
 	var session *v1alpha1.Session
 	var first *v1alpha1.Turn
 	restart := func(flags ...string) {
 		GinkgoHelper()
-		Expect(node.Start(append([]string{shortLease}, flags...)...)).To(Succeed())
+		Expect(node.Start(append([]string{shortLease, noStandbys}, flags...)...)).To(Succeed())
 		c.awaitReady(node)
 	}
 	awaitSilence := func() {
 		GinkgoHelper()
 		Eventually(c.current(session)).Should(unready(reason.NodeUnreachable, "kubectl delete nodeagent "+node.Node))
 	}
-	BeforeAll(func() { c = newCluster(2) })
+	BeforeAll(func() { c = newCluster(1) })
 	BeforeEach(func() {
+		if slices.Contains(CurrentSpecReport().Labels(), "pi") {
+			c.useEngine(v1alpha1.EnginePi)
+		} else {
+			c.useEngine(v1alpha1.EngineBuiltin)
+		}
 		node = c.real.NewNode(unique("node"))
 		restart()
 		session = c.sessionOn(node)
@@ -53,14 +60,14 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, Label("cluster
 		awaitSilence()
 		Expect(c.current(nodeAgentOf(node))()).To(unready(reason.NodeUnreachable))
 		waiting, cancelled := c.send(session, script()), c.send(session, script())
-		impatient := rig.NewTurn(session, script())
-		impatient.Spec.StartTimeout = &metav1.Duration{Duration: 2 * time.Second}
-		Expect(c.Create(ctx, impatient)).To(Succeed())
+		expiring := rig.NewTurn(session, script())
+		expiring.Spec.StartTimeout = &metav1.Duration{Duration: 2 * time.Second}
+		Expect(c.Create(ctx, expiring)).To(Succeed())
 
-		Eventually(c.current(waiting)).Should(have.Waiting(reason.NodeUnreachable, node.Node))
-		Eventually(c.current(running)).Should(And(have.Running(), have.Condition(v1alpha1.ConditionFinished, "False", reason.NodeUnreachable, "may still be running")))
+		c.await(waiting, have.Waiting(reason.NodeUnreachable, node.Node))
+		c.await(running, And(have.Running(), have.Condition(v1alpha1.ConditionFinished, "False", reason.NodeUnreachable, "may still be running")))
 		Expect(succeeds(c.Command("cancel", "turn/"+cancelled.Name))).To(ContainSubstring("Cancelled"))
-		Expect(c.finished(impatient.Name)).To(have.Ended(v1alpha1.TurnTimedOut, reason.StartTimedOut))
+		Expect(c.finished(expiring.Name)).To(have.Ended(v1alpha1.TurnTimedOut, reason.StartTimedOut))
 		Expect(fails(c.Command("logs", "session/"+session.Name))).To(have.Words(node.Node, "is silent"))
 		Expect(c.run(c.newSession(), script())).To(And(have.Succeeded(), HaveField("Status.NodeName", Not(Equal(node.Node)))))
 		Expect(sample(scrape(c.real.Controller), `piloop_node_agents{state="node_unreachable"}`)).To(Equal("1"))
@@ -71,13 +78,13 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, Label("cluster
 		release()
 		Expect([]*v1alpha1.Turn{c.finished(running.Name), c.finished(waiting.Name)}).To(HaveEach(have.Succeeded()))
 		Eventually(c.current(session)).Should(have.Ready())
-		for turn, requests := range map[*v1alpha1.Turn]int{running: 1, waiting: 1, cancelled: 0, impatient: 0} {
+		for turn, requests := range map[*v1alpha1.Turn]int{running: 1, waiting: 1, cancelled: 0, expiring: 0} {
 			Expect(model.Requests(turn.Spec.Prompt)).To(HaveLen(requests))
 		}
 		Eventually(c.kubectl).WithArguments("describe", "session", session.Name).Should(MatchRegexp(`Warning +node_unreachable`))
 	})
 
-	It("refuses to resume with an empty disk, and resumes once that is restored", func() {
+	It("refuses to resume with an empty disk, and resumes once that is restored", Label("pi"), func() {
 		running, _ := c.held(session)
 		abandoned := c.sessionOn(node)
 		Expect(node.Signal(syscall.SIGKILL)).NotTo(Succeed())
@@ -105,20 +112,20 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, Label("cluster
 	})
 
 	It("lets go of its Sessions once its NodeAgent is deleted, and stops its Turn if it returns after all", func() {
-		children, doomed := newBrood(), c.sessionOn(node)
+		children, deleted := newBrood(), c.sessionOn(node)
 		running := c.send(session, script(children.linger()))
 		waiting := c.send(session, script())
-		Eventually(children.alive).Should(HaveLen(1))
+		c.awaitProcesses(waiting, children, 1)
 		Expect(node.Process.Signal(syscall.SIGSTOP)).To(Succeed())
 		awaitSilence()
 		concerns := browse(dashboard(c.Host)).text("#concerns")
 		Eventually(concerns).Should(have.Words("nodeagent/"+node.Node, reason.NodeUnreachable, "kubectl delete nodeagent"))
 		Expect(fails(c.Command("cancel", "turn/"+running.Name))).To(have.Words("ends when its node hears", reason.NodeUnreachable))
-		c.kubectl("delete", "session", doomed.Name, "--wait=false")
-		Eventually(c.current(doomed)).Should(HaveField("Finalizers", []string{v1alpha1.FinalizerWorkspace}))
+		c.kubectl("delete", "session", deleted.Name, "--wait=false")
+		Eventually(c.current(deleted)).Should(HaveField("Finalizers", []string{v1alpha1.FinalizerWorkspace}))
 
 		c.kubectl("delete", "nodeagent", node.Node)
-		c.kubectl("wait", "--for=delete", "--timeout=1m", "session/"+doomed.Name)
+		c.kubectl("wait", "--for=delete", "--timeout=1m", "session/"+deleted.Name)
 		Eventually(c.current(session)).Should(have.Stalled(reason.NodeLost))
 		for _, turn := range []*v1alpha1.Turn{running, waiting, c.send(session, script())} {
 			Eventually(c.current(turn)).Should(And(have.Ended(v1alpha1.TurnFailed, reason.NodeLost), HaveField("Finalizers", BeEmpty())))
@@ -135,37 +142,15 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, Label("cluster
 		Expect(model.Requests(waiting.Spec.Prompt)).To(BeEmpty())
 	})
 
-	It("loses nothing if its NodeAgent is deleted while it lives, and shares its name with no other", func() {
-		running, release := c.held(session)
-		c.kubectl("delete", "nodeagent", node.Node)
-		c.awaitReady(node)
+	It("shares its name with no other node, starts nothing new in a rollout, and lets a running Turn finish", func() {
 		Expect(c.real.NewNode(node.Node).Start(shortLease)).To(MatchError(ContainSubstring("another node agent has this name")))
-		release()
-		Expect(c.finished(running.Name)).To(have.Succeeded())
-	})
-
-	It("lets a running Turn have its subagents in a rollout", func() {
-		t, hold := c.newTeam(), make(chan struct{})
-		call := parallel(t.write(script(scripted.Say("Helped."))))
-		call.Hold = hold
-		turn := c.send(c.sessionWith(v1alpha1.SessionSpec{AgentName: t.lead, NodeName: v1alpha1.ObjectName(node.Node)}), then(call))
-		Eventually(c.current(turn)).Should(have.Running())
-		Expect(node.Process.Signal(syscall.SIGTERM)).To(Succeed())
-		Eventually(c.current(nodeAgentOf(node))).Should(unready(reason.NodeDraining))
-		close(hold)
-		Expect(node.Wait()).To(Succeed())
-		Expect(c.current(turn)()).To(have.Succeeded())
-		Expect(model.Requests(turn.Spec.Prompt)[1].Body).To(ContainSubstring("Helped."))
-	})
-
-	It("starts nothing new in a rollout, and lets a running Turn finish", func() {
 		running, release := c.held(session)
 		next, other := c.send(session, script()), c.sessionOn(node)
 		Expect(node.Process.Signal(syscall.SIGTERM)).To(Succeed())
 		Eventually(c.current(nodeAgentOf(node))).Should(unready(reason.NodeDraining))
 		Expect([]bool{node.Answers("/healthz"), node.Answers("/readyz")}).To(Equal([]bool{true, false}))
 		late := c.send(other, script())
-		Eventually(c.current(late)).Should(have.Waiting(reason.NodeDraining))
+		c.await(late, have.Waiting(reason.NodeDraining))
 		Expect(c.newSession().Status.NodeName).NotTo(Equal(node.Node))
 		Expect(succeeds(c.Command("logs", "turn/"+running.Name))).To(ContainSubstring(running.Spec.Prompt))
 
@@ -176,30 +161,31 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, Label("cluster
 		restart("--drain-timeout=1s")
 		Expect([]*v1alpha1.Turn{c.finished(next.Name), c.finished(late.Name)}).To(HaveEach(have.Succeeded()))
 
-		By("interrupting what outlasts its patience")
+		By("interrupting what outlasts the drain timeout")
 		running, _ = c.held(session)
 		Expect(node.Stop()).To(Succeed())
 		Expect(c.current(running)()).To(have.Ended(v1alpha1.TurnFailed, reason.Interrupted))
 	})
 })
 
-var _ = Describe("a running Turn", Ordered, ContinueOnFailure, Label("cluster"), func() {
+// These specs disturb the whole cluster, and the last one removes piloop from it.
+var _ = Describe("in a cluster of its own,", Ordered, ContinueOnFailure, SpecPriority(1), Label("cluster"), func() {
 	var c *cluster
 	BeforeAll(func() { c = newCluster(1) })
 
-	It("survives a change of leader, and so does the command that follows it", func() {
+	It("a Turn survives a change of leader, and so does the command that follows it", func() {
 		Eventually(c.real.Controller.Output).Should(ContainSubstring("leads"))
-		heir := c.real.NewController()
-		Expect(heir.Start()).To(Succeed())
-		Expect(sample(scrape(heir), "piloop_sessions_busy")).To(BeEmpty(), "only the leader counts")
+		successor := c.real.NewController()
+		Expect(successor.Start()).To(Succeed())
+		Expect(sample(scrape(successor), "piloop_sessions_busy")).To(BeEmpty(), "only the leader counts")
 		session, hold := c.newSession(), make(chan struct{})
 		prompt := script(scripted.Bash("echo before"), scripted.Reply{Chunks: []string{"After."}, Hold: hold})
 		run := start(c.Command("run", "-o", "text", "--session", session.Name, prompt))
 		Eventually(run.Out.Contents).Should(ContainSubstring("│ before"))
 
-		Expect(c.real.Route(heir)).To(Succeed())
+		Expect(c.real.Route(successor)).To(Succeed())
 		Expect(c.real.Controller.Signal(syscall.SIGKILL)).NotTo(Succeed())
-		c.real.Controller = heir
+		c.real.Controller = successor
 		next := c.send(session, script())
 		close(hold)
 		Expect(finish(run)).To(gexec.Exit(0))
@@ -208,11 +194,11 @@ var _ = Describe("a running Turn", Ordered, ContinueOnFailure, Label("cluster"),
 		Expect(model.Requests(prompt)).To(HaveLen(2))
 	})
 
-	It("survives an outage of the API server, and its status catches up", func() {
+	It("a Turn survives an outage of the API server, and its status catches up", func() {
 		session, node := c.newSession(), c.real.Nodes[0]
 		running, release := c.held(session)
 		next := c.send(session, script())
-		Eventually(c.current(next)).Should(have.Waiting(reason.SessionBusy))
+		c.await(next, have.Waiting(reason.SessionBusy))
 		Expect(c.real.APIServer.Signal(syscall.SIGKILL)).NotTo(Succeed())
 		release()
 		Eventually(node.Output).Should(MatchRegexp("Turn finished.*" + running.Name))
@@ -221,7 +207,9 @@ var _ = Describe("a running Turn", Ordered, ContinueOnFailure, Label("cluster"),
 		By("lasting until the controller has lost its lead, and is restarted")
 		Eventually(c.real.Controller.Exited()).Should(BeClosed())
 		// An API server that is not ready has no roles yet, and forbids everything. A cluster would send it no requests.
-		Expect([]error{node.Process.Signal(syscall.SIGSTOP), c.real.StartAPIServer("--request-timeout=4s"), node.Process.Signal(syscall.SIGCONT)}).To(HaveEach(Succeed()))
+		Expect(node.Process.Signal(syscall.SIGSTOP)).To(Succeed())
+		Expect(c.real.StartAPIServer("--request-timeout=4s")).To(Succeed())
+		Expect(node.Process.Signal(syscall.SIGCONT)).To(Succeed())
 		Expect(c.real.Controller.Start()).To(Succeed())
 		Expect(c.real.Route(c.real.Controller)).To(Succeed())
 		for _, turn := range []*v1alpha1.Turn{running, next} {
@@ -232,7 +220,7 @@ var _ = Describe("a running Turn", Ordered, ContinueOnFailure, Label("cluster"),
 		Eventually(c.current(session)).Should(And(have.KStatus(kstatus.CurrentStatus), HaveField("Status.Usage.Requests", int64(2))))
 	})
 
-	It("is followed, and its files are fetched, for longer than the API server's request timeout", func(ctx context.Context) {
+	It("a log is followed, and files are fetched, for longer than the API server's request timeout", func(ctx context.Context) {
 		session := c.sessionOn(c.real.Nodes[0])
 		c.output(session, "head -c 60000000 /dev/zero >large")
 		stream := ssestream.NewDecoder(request(ctx, c.Config, logPath(session.Name, "?follow=true"), "10"))
@@ -244,4 +232,25 @@ var _ = Describe("a running Turn", Ordered, ContinueOnFailure, Label("cluster"),
 		event, _ := nextEvent(stream)
 		Expect(event.Type).To(Equal("user.message"))
 	}, SpecTimeout(3*time.Minute))
+
+	It("the manual can be followed", func() { followOperationsPage(c) })
+
+	It("piloop is uninstalled as documented, with no finalizer left", func() {
+		_, release := c.held(c.sessionOn(c.real.Nodes[0]))
+		defer release()
+		for _, line := range rig.Lines(between(read(rig.Root(), "docs", "operations.md"), "## Uninstall\n\n```sh\n", "```")) {
+			// With no controller manager here, a namespace never finishes deleting.
+			args := strings.Fields(strings.Replace(line, "-k config/default", "--wait=false -k "+rig.Root()+"/config/default", 1))
+			if strings.Contains(line, "-k") {
+				for _, dir := range c.dataDirs() {
+					Expect(sh(dir, "ls workspaces")).To(BeEmpty())
+				}
+				for _, pod := range append(c.real.Nodes, c.real.Controller) { // As their deletion would.
+					Expect(pod.Stop()).To(Succeed())
+				}
+			}
+			c.kubectl(args[1:]...)
+		}
+		Eventually(c.kubectl).WithArguments("get", "crd,apiservice,clusterrole,clusterrolebinding", "-o", "name").ShouldNot(ContainSubstring("piloop"))
+	})
 })

@@ -31,21 +31,25 @@ git add .; git commit -qm first
 dashboard() { :; }
 `
 
-var _ = onEachEngine("a user who has only a key", func() {
-	DescribeTable("fixes a failing test with the README's commands, and sees the cost", func(vendor, id string) {
-		model.On("Fix the failing test.", thinking(scripted.Bash("make test")), thinking(scripted.Use("read", task{"path": "checkout/calc.py"})),
-			thinking(scripted.Use("edit", task{"path": "checkout/calc.py", "edits": []task{{"oldText": "a - b", "newText": "a + b"}}})), scripted.Say("Fixed."))
-		before := len(model.AllRequests())
-		commands := asScript("README.md", "piloop run --repo", "piloop run --engine "+engine+" --repo")
-		screen := inTerminal(shellOn(withKeyOf(vendor), failingCheckout+commands+"make test")).finish()
+// followReadme fixes a failing test with the README's commands, and checks that the cost is shown.
+func followReadme(vendor, id string) {
+	model.On("Fix the failing test.", thinking(scripted.Bash("make test")), thinking(scripted.Use("read", task{"path": "checkout/calc.py"})),
+		thinking(scripted.Use("edit", task{"path": "checkout/calc.py", "edits": []task{{"oldText": "a - b", "newText": "a + b"}}})), scripted.Say("Fixed."))
+	before := len(model.AllRequests())
+	commands := asScript("README.md", "piloop run --repo", "piloop run --engine "+engine+" --repo")
+	screen := inTerminal(shellOn(withKeyOf(vendor), failingCheckout+commands+"make test")).finish()
 
-		Expect(screen).To(MatchRegexp(`completed · 4 requests .* · \$0\.\d*[1-9]`))
-		Expect(screen).To(MatchRegexp(`Succeeded +completed +\d+ +\d+ +0\.\d*[1-9]`), "in kubectl's table")
-		Expect(model.AllRequests()[before:]).To(HaveEach(And(HaveField("Model", id), HaveField("Key", dummyKey), HaveField("Refusal", ""))))
-	},
-		Entry("of Anthropic", "ANTHROPIC", "claude-sonnet-5-5"),
-		Entry("of OpenAI", "OPENAI", "gpt-6.2-sol"),
-	)
+	Expect(screen).To(MatchRegexp(`completed · 4 requests .* · \$0\.\d*[1-9]`))
+	Expect(screen).To(MatchRegexp(`Succeeded +completed +\d+ +\d+ +0\.\d*[1-9]`), "in kubectl's table")
+	Expect(model.AllRequests()[before:]).To(HaveEach(And(HaveField("Model", id), HaveField("Key", dummyKey), HaveField("Refusal", ""))))
+}
+
+var _ = It("a user who has only a key of Anthropic fixes a failing test with Pi, and sees the cost", func() {
+	followReadme("ANTHROPIC", "claude-sonnet-5-5")
+})
+
+var _ = onBuiltin("a user who has only a key", func() {
+	It("of OpenAI fixes a failing test, and sees the cost", func() { followReadme("OPENAI", "gpt-6.2-sol") })
 
 	It("sets the thinking level and the window with flags, and doctor tells where each value comes from", func() {
 		host, prompt := withKeyOf("ANTHROPIC"), script()
@@ -73,7 +77,7 @@ var _ = onEachEngine("a user who has only a key", func() {
 	})
 })
 
-var _ = everywhere("Settings", func() {
+var _ = onBuiltin("Settings", func() {
 	It("show the values in force for each model, and the catalogue's prices count", func() {
 		Eventually(shared.kubectl).WithArguments("get", "settings/default", "-o", `jsonpath={.status.models[?(@.name=="claude")].values}`).Should(have.Words(
 			`{"name":"contextWindow","source":"catalogue","value":"1000000"}`, `{"name":"baseURL","source":"settings","value":"${MODEL_ROOT}/api.anthropic.com"}`))

@@ -14,7 +14,7 @@ import (
 	"github.com/piloop/piloop/test/rig"
 )
 
-var _ = Describe("a real llama-server", Ordered, ContinueOnFailure, func() {
+var _ = Describe("a real llama-server", Ordered, ContinueOnFailure, SpecPriority(1), func() {
 	const window = 16384
 	apis := []string{"openai-completions", "openai-responses", "anthropic-messages"}
 	var c *cluster
@@ -26,19 +26,20 @@ var _ = Describe("a real llama-server", Ordered, ContinueOnFailure, func() {
 		for _, api := range apis {
 			spec.Models = append(spec.Models, v1alpha1.Model{Name: api, API: api, BaseURL: url})
 		}
-		c = up(newHost(), "--standby=0")
+		c = up(newHost(), noStandbys)
 		c.apply(manifest("Settings", "default", spec))
 	})
 
-	It("tells its window, which Settings then show", func() {
+	It("reports its window, which Settings then show", func() {
 		Eventually(c.kubectl).WithArguments("get", "settings/default", "-o", `jsonpath={.status.models[*].values[?(@.name=="contextWindow")]}`).Should(
 			Equal(strings.TrimSpace(strings.Repeat(`{"name":"contextWindow","source":"endpoint","value":"16384"} `, len(apis)))))
 	})
 
 	for _, name := range []string{v1alpha1.EnginePi, v1alpha1.EngineBuiltin} {
 		for _, api := range apis {
-			// Its model takes each byte for a token, four times what the engines reckon with.
-			It(fmt.Sprintf("holds a Session on %s and %s that grows far past that window", name, api), func() {
+			inCI := (name == v1alpha1.EnginePi) == (api != "openai-responses")
+			// The model counts each byte as a token, four times what the engines estimate.
+			It(fmt.Sprintf("holds a Session on %s and %s that grows far past that window", name, api), longUnless(inCI), func() {
 				c.useEngine(name)
 				session := c.sessionWith(v1alpha1.SessionSpec{Model: api})
 				var shortened []events.Event

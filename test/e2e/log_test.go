@@ -75,6 +75,49 @@ func expectRequiredFields(variant any) {
 }
 
 var _ = everywhere("the log endpoint", func() {
+	It("streams deltas while the model writes, and resumes from Last-Event-ID", func(ctx context.Context) {
+		session, hold := shared.newSession(), make(chan struct{})
+		path := logPath(session.Name, "?follow=true&after=0")
+		stream := ssestream.NewDecoder(request(ctx, shared.Config, path, ""))
+		shared.send(session, script(scripted.Reply{Chunks: []string{"One, ", "two."}, Hold: hold}))
+
+		var heard []string
+		var previewID, text string
+		for text != "One, two." {
+			event, seq := nextEvent(stream)
+			heard = append(heard, fmt.Sprint(seq, " ", event.Type))
+			if previewID += event.AsEventStart().Event.ID; event.Type == "event_delta" {
+				Expect(event.AsEventDelta().EventID).To(Equal(previewID))
+				text += event.AsEventDelta().Delta.Content.Text
+			}
+		}
+		Expect(heard[:5]).To(Equal([]string{"1 user.message", "2 session.status_running", "3 span.model_request_start", "0 event_start", "0 event_delta"}))
+
+		resumed := ssestream.NewDecoder(request(ctx, shared.Config, path, "3"))
+		close(hold)
+		for _, each := range []ssestream.Decoder{stream, resumed} {
+			event, seq := nextEvent(each)
+			Expect([]any{seq, event.ID, event.AsAgentMessage().Content[0].Text}).To(Equal([]any{int64(4), previewID, "One, two."}))
+		}
+
+		shared.kubectl("delete", "session", session.Name)
+		for stream.Next() { // It must end, now that the Session is gone.
+		}
+		Expect(stream.Err()).NotTo(HaveOccurred())
+	}, SpecTimeout(2*time.Minute))
+
+	It("answers nobody without the token, like the rest of the server", func(ctx context.Context) {
+		for _, token := range []string{"", "wrong"} {
+			stranger := rest.AnonymousClientConfig(shared.Config)
+			stranger.BearerToken = token
+			for _, path := range []string{logPath("any", ""), "/apis/piloop.dev/v1alpha1/turns", "/piloop/server"} {
+				Expect(request(ctx, stranger, path, "")).To(HaveHTTPStatus(http.StatusUnauthorized, http.StatusForbidden))
+			}
+		}
+	})
+}, "concurrent")
+
+var _ = onBuiltin("the log endpoint", func() {
 	It("serves events that the Anthropic SDK decodes, field by field", func() {
 		prompt := script(
 			scripted.Reply{Thinking: "Hm.", Chunks: []string{"Looking."}, Calls: scripted.Bash("echo no; exit 1").Calls, CacheTokens: 5},
@@ -123,37 +166,6 @@ var _ = everywhere("the log endpoint", func() {
 		Expect(shared.kubectl("get", "--raw", logPath(session, "?after=12"))).To(MatchJSON(`{"data":[],"next_page":null}`))
 	})
 
-	It("streams deltas while the model writes, and resumes from Last-Event-ID", func(ctx context.Context) {
-		session, hold := shared.newSession(), make(chan struct{})
-		path := logPath(session.Name, "?follow=true&after=0")
-		stream := ssestream.NewDecoder(request(ctx, shared.Config, path, ""))
-		shared.send(session, script(scripted.Reply{Chunks: []string{"One, ", "two."}, Hold: hold}))
-
-		var heard []string
-		var previewID, text string
-		for text != "One, two." {
-			event, seq := nextEvent(stream)
-			heard = append(heard, fmt.Sprint(seq, " ", event.Type))
-			if previewID += event.AsEventStart().Event.ID; event.Type == "event_delta" {
-				Expect(event.AsEventDelta().EventID).To(Equal(previewID))
-				text += event.AsEventDelta().Delta.Content.Text
-			}
-		}
-		Expect(heard[:5]).To(Equal([]string{"1 user.message", "2 session.status_running", "3 span.model_request_start", "0 event_start", "0 event_delta"}))
-
-		resumed := ssestream.NewDecoder(request(ctx, shared.Config, path, "3"))
-		close(hold)
-		for _, each := range []ssestream.Decoder{stream, resumed} {
-			event, seq := nextEvent(each)
-			Expect([]any{seq, event.ID, event.AsAgentMessage().Content[0].Text}).To(Equal([]any{int64(4), previewID, "One, two."}))
-		}
-
-		shared.kubectl("delete", "session", session.Name)
-		for stream.Next() { // It must end, now that the Session is gone.
-		}
-		Expect(stream.Err()).NotTo(HaveOccurred())
-	}, SpecTimeout(2*time.Minute))
-
 	It("names what is wrong with a request", func() {
 		session := shared.newSession().Name
 		for query, words := range map[string]string{"?after=-1": "after must be", "?limit=x": "limit must be", "?limit=10001": "10000 or less", "?follow=yes": "true or false"} {
@@ -161,14 +173,4 @@ var _ = everywhere("the log endpoint", func() {
 		}
 		Expect(fails(kubectl(shared.Host, "", "get", "--raw", logPath("nobody", "")))).To(have.Words("NotFound", `"nobody"`))
 	})
-
-	It("answers nobody without the token, like the rest of the server", func(ctx context.Context) {
-		for _, token := range []string{"", "wrong"} {
-			stranger := rest.AnonymousClientConfig(shared.Config)
-			stranger.BearerToken = token
-			for _, path := range []string{logPath("any", ""), "/apis/piloop.dev/v1alpha1/turns", "/piloop/server"} {
-				Expect(request(ctx, stranger, path, "")).To(HaveHTTPStatus(http.StatusUnauthorized, http.StatusForbidden))
-			}
-		}
-	})
-}, "concurrent")
+})

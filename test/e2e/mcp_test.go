@@ -41,7 +41,7 @@ func (c *cluster) sessionWithServers(modelName string, servers ...v1alpha1.MCPSe
 var _ = onEachEngine("MCP servers", func() {
 	It("that are real give an Agent with a list of tools their own too, with instructions, images and resources", func() {
 		before := len(model.AllRequests())
-		c := up(newHost(modelVariables()...), "--engine", engine, "--model", "claude-sonnet-5-5", "--api", "anthropic-messages", "--base-url", model.URL())
+		c := up(newHost("PATH="+rig.Path()), noStandbys, "--engine", engine, "--model", "claude-sonnet-5-5", "--api", "anthropic-messages", "--base-url", model.URL())
 		c.kubectl("patch", "settings/default", "--type=merge", "-p", `{"spec":{"sandbox":{"readPaths":["`+filepath.Dir(rig.MCPServers())+`"]}}}`)
 		session := c.sessionWith(v1alpha1.SessionSpec{AgentName: c.agent(v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{{Name: "read"}}, MCPServers: []v1alpha1.MCPServer{
 			{Name: "everything", Command: filepath.Join(rig.MCPServers(), "mcp-server-everything")},
@@ -65,7 +65,7 @@ var _ = onEachEngine("MCP servers", func() {
 	It("are waited for, whatever they print first, and fail the Turn with their last words if they do not answer", func() {
 		slow := shared.sessionWithServers("", v1alpha1.MCPServer{Name: "slow", Command: "sh", Args: []string{"-c", "echo Starting.; until [ -e go ]; do sleep 0.1; done\n" + stdioServer}})
 		turn := shared.send(slow, then(scripted.Use("mcp__slow__tell", task{})))
-		Eventually(shared.current(turn)).Should(have.Running())
+		shared.await(turn, have.Running())
 		shared.dataDirOf(slow)
 		Expect(model.Requests(turn.Spec.Prompt)).To(BeEmpty())
 		write(filepath.Join(slow.Status.WorkDir, "go"), "")
@@ -77,6 +77,14 @@ var _ = onEachEngine("MCP servers", func() {
 		Expect(shared.run(broken, script())).To(have.Succeeded())
 	})
 
+	It("get no number that has been rounded", func() {
+		const id = 1234567890123456789
+		turn := shared.run(shared.sessionWithServers("", serverWith(map[string]string{"drop": `{"type":"object"}`})), then(scripted.Use("mcp__web__drop", task{"id": id})))
+		Expect(shared.results(turn)).To(HaveExactElements(Or(Equal(fmt.Sprintf(`{"id":%d}`, id)), have.Words("ERROR", "too many digits"))))
+	})
+})
+
+var _ = onBuiltin("MCP servers", func() {
 	It("keep the parameters of a schema that is made of parts, or has a pattern in Python's syntax", func() {
 		server := serverWith(map[string]string{"find": `{"type":"object","allOf":[{"$ref":"#/$defs/name"}],
 			"oneOf":[{"properties":{"by":{"const":"day"}},"required":["by"]},{"properties":{"by":{"const":"week"}}}],
@@ -85,12 +93,6 @@ var _ = onEachEngine("MCP servers", func() {
 		Expect(shared.results(turn)).To(HaveExactElements(MatchJSON(`{"name":"a","by":"week"}`)))
 		parameters := gjson.Get(model.Requests(turn.Spec.Prompt)[0].Body, `tools.#(function.name=="mcp__web__find").function.parameters`)
 		Expect(parameters.Get(`[required,properties.name.type,properties.by.anyOf.#.const]`).Raw).To(MatchJSON(`[["name"],"string",["day","week"]]`))
-	})
-
-	It("get no number that has been rounded", func() {
-		const id = 1234567890123456789
-		turn := shared.run(shared.sessionWithServers("", serverWith(map[string]string{"drop": `{"type":"object"}`})), then(scripted.Use("mcp__web__drop", task{"id": id})))
-		Expect(shared.results(turn)).To(HaveExactElements(Or(Equal(fmt.Sprintf(`{"id":%d}`, id)), have.Words("ERROR", "too many digits"))))
 	})
 
 	DescribeTable("lose only the tool whose schema the provider refuses, and the log says so", func(modelName, schema string) {

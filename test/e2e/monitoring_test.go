@@ -99,23 +99,28 @@ var _ = everywhere("monitoring", func() {
 		Expect(shared.metrics()).NotTo(ContainSubstring(session.Name))
 	})
 
-	It("tells each object's story in kubectl describe", func() {
+	It("shows each object's events in kubectl describe", func() {
 		name := unique("later")
 		turn := shared.send(rig.NewSession(name), script(scripted.Bash("sleep 0.5"), scripted.Refuse(401, "bad key")))
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.SessionNotFound))
+		shared.await(turn, have.Waiting(reason.SessionNotFound))
 		shared.apply(manifest("Session", name, struct{}{}))
-		story := func(object string) func() string {
+		eventsOf := func(object string) func() string {
 			return func() string { return between(shared.kubectl("describe", object), "\nEvents:", "\x00") }
 		}
-		Eventually(story("turn/" + turn.Name)).Should(And(MatchRegexp(`Warning +session_not_found .* piloop-controller`),
+		Eventually(eventsOf("turn/" + turn.Name)).Should(And(MatchRegexp(`Warning +session_not_found .* piloop-controller`),
 			MatchRegexp(`Normal +running .* piloop-node`), MatchRegexp(`Warning +model_request_failed .*bad key`)))
-		Eventually(story("session/" + name)).Should(And(MatchRegexp(`Normal +bound .* is on node`), MatchRegexp(`Normal +ready `)))
+		Eventually(eventsOf("session/" + name)).Should(And(MatchRegexp(`Normal +bound .* is on node`), MatchRegexp(`Normal +ready `)))
 	})
+})
 
+var _ = onBuiltin("monitoring", func() {
 	It("writes a Turn's status only a few times a second, however fast its usage grows", func() {
 		turn := shared.send(shared.newSession(), script(append(slices.Repeat([]scripted.Reply{scripted.Use("read", map[string]any{"path": "AGENTS.md"})}, 100), scripted.Say("Done."))...))
 		begun, versions := time.Now(), 0
-		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, func() bool { versions++; return turn.Finished() })).To(Succeed())
+		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, func() bool {
+			versions++
+			return turn.Finished()
+		})).To(Succeed())
 		const transitions = 8
 		Expect(turn.Status.Usage.Requests).To(BeEquivalentTo(101))
 		Expect(versions).To(BeNumerically("<=", transitions+int(time.Since(begun)/change.ProgressInterval)))

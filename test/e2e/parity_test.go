@@ -22,22 +22,26 @@ import (
 const callID = "abcdefghi"
 
 // served is a model as Pi names it, with its provider's API and host.
-type served struct{ name, api, host, thinking string }
+type served struct {
+	name, api, host, thinking string
+	// inCI is set for one model of each API.
+	inCI bool
+}
 
 var catalogueModels = []served{
-	{"anthropic/claude-sonnet-5-5", "anthropic-messages", "api.anthropic.com", ""},
-	{"anthropic/claude-haiku-4-5", "anthropic-messages", "api.anthropic.com", "high"},
-	{"openai/gpt-6.2-sol", "openai-responses", "api.openai.com", ""},
-	{"openai/gpt-4.1", "openai-responses", "api.openai.com", ""},
-	{"openrouter/moonshotai/kimi-k2.7-code", "openai-completions", "openrouter.ai", ""},
-	{"openrouter/anthropic/claude-sonnet-5.5", "anthropic-messages", "openrouter.ai", "off"},
-	{"google/gemini-4-argon", "google-generative-ai", "generativelanguage.googleapis.com", ""},
-	{"deepseek/deepseek-v4-pro", "openai-completions", "api.deepseek.com", ""},
-	{"xai/grok-4.7", "openai-responses", "api.x.ai", ""},
-	{"groq/openai/gpt-oss-120b", "openai-completions", "api.groq.com", "low"},
-	{"zai/glm-5.3", "openai-completions", "api.z.ai", ""},
-	{"together/moonshotai/Kimi-K3", "openai-completions", "api.together.ai", ""},
-	{"minimax/MiniMax-M3", "anthropic-messages", "api.minimax.io", ""},
+	{name: "anthropic/claude-sonnet-5-5", api: "anthropic-messages", host: "api.anthropic.com", inCI: true},
+	{name: "anthropic/claude-haiku-4-5", api: "anthropic-messages", host: "api.anthropic.com", thinking: "high"},
+	{name: "openai/gpt-6.2-sol", api: "openai-responses", host: "api.openai.com", inCI: true},
+	{name: "openai/gpt-4.1", api: "openai-responses", host: "api.openai.com"},
+	{name: "openrouter/moonshotai/kimi-k2.7-code", api: "openai-completions", host: "openrouter.ai", inCI: true},
+	{name: "openrouter/anthropic/claude-sonnet-5.5", api: "anthropic-messages", host: "openrouter.ai", thinking: "off"},
+	{name: "google/gemini-4-argon", api: "google-generative-ai", host: "generativelanguage.googleapis.com", inCI: true},
+	{name: "deepseek/deepseek-v4-pro", api: "openai-completions", host: "api.deepseek.com"},
+	{name: "xai/grok-4.7", api: "openai-responses", host: "api.x.ai"},
+	{name: "groq/openai/gpt-oss-120b", api: "openai-completions", host: "api.groq.com", thinking: "low"},
+	{name: "zai/glm-5.3", api: "openai-completions", host: "api.z.ai"},
+	{name: "together/moonshotai/Kimi-K3", api: "openai-completions", host: "api.together.ai"},
+	{name: "minimax/MiniMax-M3", api: "anthropic-messages", host: "api.minimax.io"},
 }
 
 // differences has, for each engine, what may differ from Pi by hand, as a pattern of the path, and why.
@@ -135,7 +139,7 @@ var _ = Describe("the requests for a model of the catalogue", Ordered, ContinueO
 			_, id, _ := strings.Cut(m.name, "/")
 			spec.Models = append(spec.Models, v1alpha1.Model{Name: m.name, ID: id, API: m.api, BaseURL: model.URLOf(m.host), APIKey: "${MODEL_KEY}"})
 		}
-		c = up(newHost(modelVariables()...), "--standby=0")
+		c = up(newHost(modelVariables()...), noStandbys)
 		c.apply(manifest("Settings", "default", spec))
 	})
 
@@ -147,7 +151,7 @@ var _ = Describe("the requests for a model of the catalogue", Ordered, ContinueO
 	}
 
 	for _, m := range catalogueModels {
-		It("are those of Pi by hand for "+m.name, func() {
+		It("are those of Pi by hand for "+m.name, longUnless(m.inCI), func() {
 			onPi, session := through(v1alpha1.EnginePi, m)
 			onBuiltin, _ := through(v1alpha1.EngineBuiltin, m)
 			pi := rig.ByHand{Home: tempDir(), Dir: session.Status.WorkDir, Model: m.name, BaseURL: model.URLOf(m.host), Thinking: m.thinking}

@@ -37,8 +37,8 @@ func (c *cluster) held(session *v1alpha1.Session) (turn *v1alpha1.Turn, release 
 	GinkgoHelper()
 	hold := make(chan struct{})
 	turn = c.send(session, script(scripted.Reply{Chunks: []string{"Released."}, Hold: hold}))
-	Eventually(model.Requests).WithArguments(turn.Spec.Prompt).ShouldNot(BeEmpty())
-	Eventually(c.current(turn)).Should(have.Running())
+	c.awaitRequest(turn)
+	c.await(turn, have.Running())
 	return turn, func() { close(hold) }
 }
 
@@ -47,11 +47,14 @@ func unready(code string, parts ...string) OmegaMatcher {
 	return And(have.Condition(v1alpha1.ConditionReady, "False", code, parts...), have.KStatus(kstatus.InProgressStatus))
 }
 
-var _ = Describe("a new Session in a cluster", Ordered, Label("cluster"), func() {
+// placementSpecs need a cluster that has no Sessions yet.
+func placementSpecs() {
 	var c *cluster
 	var a, b, last *rig.Pod
 	BeforeAll(func() {
-		c = newCluster(3)
+		c = shared
+		c.useEngine(v1alpha1.EngineBuiltin)
+		DeferCleanup(c.useEngine, v1alpha1.EnginePi)
 		a, b, last = c.real.Nodes[0], c.real.Nodes[1], c.real.Nodes[2]
 	})
 	nodeFor := func(spec v1alpha1.SessionSpec) string {
@@ -116,31 +119,17 @@ var _ = Describe("a new Session in a cluster", Ordered, Label("cluster"), func()
 		}
 
 		turn := c.send(c.sessionWith(v1alpha1.SessionSpec{}), script())
-		Eventually(c.current(turn)).Should(have.Waiting(reason.WaitingForNode, "1 with disk_pressure, 2 with node_unschedulable"))
+		c.await(turn, have.Waiting(reason.WaitingForNode, "1 with disk_pressure, 2 with node_unschedulable"))
 		c.sessionOn(a)
 		c.kubectl("uncordon", b.Node)
 		Expect(c.finished(turn.Name)).To(And(have.Succeeded(), HaveField("Status.NodeName", b.Node)))
-	})
 
-	It("is uninstalled as documented, with no finalizer left", func() {
-		_, release := c.held(c.sessionOn(a))
-		defer release()
-		for _, line := range rig.Lines(between(read(rig.Root(), "docs", "operations.md"), "## Uninstall\n\n```sh\n", "```")) {
-			// With no controller manager here, a namespace never finishes deleting.
-			args := strings.Fields(strings.Replace(line, "-k config/default", "--wait=false -k "+rig.Root()+"/config/default", 1))
-			if strings.Contains(line, "-k") {
-				for _, dir := range c.dataDirs() {
-					Expect(sh(dir, "ls workspaces")).To(BeEmpty())
-				}
-				for _, pod := range append(c.real.Nodes, c.real.Controller) { // As their deletion would.
-					Expect(pod.Stop()).To(Succeed())
-				}
-			}
-			c.kubectl(args[1:]...)
-		}
-		Eventually(c.kubectl).WithArguments("get", "crd,apiservice,clusterrole,clusterrolebinding", "-o", "name").ShouldNot(ContainSubstring("piloop"))
+		c.kubectl("patch", "nodeagent", a.Node, "--type=merge", "-p", `{"spec":{"unschedulable":false}}`)
+		Expect(last.Stop()).To(Succeed())
+		Expect(last.Start()).To(Succeed())
+		c.awaitReady(last)
 	})
-})
+}
 
 func between(text, start, end string) string {
 	GinkgoHelper()

@@ -51,7 +51,7 @@ const tinyPNG = "echo iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42m
 
 var _ = onEachEngine("a real model's provider", func() {
 	// The last Claude binds its thinking too, but cannot be asked to drop it: there the relay hears refusals.
-	DescribeTable("takes a conversation through an image, new instructions and tools, a compaction and a fork", func(name string, window int, mayRefuse bool) {
+	DescribeTable("takes an image, new tools, a compaction and a fork", func(name string, window int, mayRefuse bool) {
 		before, agent := len(model.AllRequests()), shared.agent(v1alpha1.AgentSpec{System: "Be brief."})
 		session := shared.sessionWith(v1alpha1.SessionSpec{AgentName: agent, Model: name})
 		first := shared.run(session, script(thinking(scripted.Bash(tinyPNG)), scripted.Use("read", task{"path": "dot.png"}), thinking(scripted.Say("A dot."))))
@@ -81,17 +81,17 @@ var _ = onEachEngine("a real model's provider", func() {
 		}
 	},
 		Entry("Anthropic", "claude", 1_000_000, false),
-		Entry("OpenAI", "gpt", 272_000, false),
-		Entry("OpenRouter", "kimi", 262_144, false),
-		Entry("Google", "gemini", 1_048_576, false),
-		Entry("a gateway to an older Claude", "older-claude", 1_000_000, true),
+		Entry("OpenAI", longUnless(definingBuiltin), "gpt", 272_000, false),
+		Entry("OpenRouter", longUnless(definingBuiltin), "kimi", 262_144, false),
+		Entry("Google", longUnless(definingBuiltin), "gemini", 1_048_576, false),
+		Entry("a gateway to an older Claude", longUnless(definingBuiltin), "older-claude", 1_000_000, true),
 	)
 
 	It("that demands alternating roles takes the Turn after a cancel during a tool, and after failures", func() {
 		before, children := len(model.AllRequests()), newBrood()
 		session := shared.sessionWith(v1alpha1.SessionSpec{Model: "mistral"})
 		cancelled := shared.send(session, script(thinking(children.linger())))
-		Eventually(children.alive).Should(HaveLen(1))
+		shared.awaitProcesses(cancelled, children, 1)
 		succeeds(shared.Command("cancel", "turn/"+cancelled.Name))
 		for range 2 {
 			Expect(shared.run(session, script(scripted.Refuse(503, "away")))).To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "503", "has a fault"))
@@ -139,16 +139,17 @@ var _ = onEachEngine("a context window", func() {
 	})
 })
 
-var _ = onEachEngine("a rate limit", func() {
-	limited := func(status int, message, retryAfter string) scripted.Reply {
-		reply := scripted.Refuse(status, message)
-		reply.Header = http.Header{"Retry-After": {retryAfter}}
-		return reply
-	}
-	waiting := func(words ...string) OmegaMatcher {
-		return And(have.Running(), have.Condition(v1alpha1.ConditionFinished, "False", reason.RateLimited, words...))
-	}
+func limited(status int, message, retryAfter string) scripted.Reply {
+	reply := scripted.Refuse(status, message)
+	reply.Header = http.Header{"Retry-After": {retryAfter}}
+	return reply
+}
 
+func rateLimited(words ...string) OmegaMatcher {
+	return And(have.Running(), have.Condition(v1alpha1.ConditionFinished, "False", reason.RateLimited, words...))
+}
+
+var _ = onEachEngine("a rate limit", func() {
 	It("is waited out, however often it comes and whatever the model's retries", func() {
 		replies := slices.Repeat([]scripted.Reply{limited(429, "Quota exceeded; see your billing details", "0.01"), limited(529, "busy", "0.01")}, 4)
 		midway := scripted.Reply{Events: []string{`{"choices":[{"delta":{"content":"Half"}}]}`, `{"error":{"message":"overloaded"}}`}}
@@ -159,18 +160,20 @@ var _ = onEachEngine("a rate limit", func() {
 		Expect(requests[10].At.Sub(requests[9].At)).To(BeNumerically(">=", time.Second))
 		Expect(rig.OfType(shared.eventsOf(turn), events.SessionError)).To(And(HaveLen(10), HaveEach(HaveField("Error.Code", reason.RateLimited))))
 	})
+})
 
+var _ = onBuiltin("a rate limit", func() {
 	It("shows in the status, until the Turn is cancelled or times out", func() {
 		session := shared.newSession()
 		turn := shared.send(session, script(limited(429, "come back tomorrow", "86400")))
-		Eventually(shared.current(turn)).Should(waiting("come back tomorrow", "24h"))
+		shared.await(turn, rateLimited("come back tomorrow", "24h"))
 		Expect(succeeds(shared.Command("cancel", "turn/"+turn.Name))).To(ContainSubstring("Cancelled"))
 		Expect(model.Requests(turn.Spec.Prompt)).To(HaveLen(1))
 
-		hasty := rig.NewTurn(session, turn.Spec.Prompt)
-		hasty.Spec.Timeout = &metav1.Duration{Duration: time.Second}
-		Expect(shared.Create(ctx, hasty)).To(Succeed())
-		Expect(shared.finished(hasty.Name)).To(have.Ended(v1alpha1.TurnTimedOut, reason.TimedOut))
+		expiring := rig.NewTurn(session, turn.Spec.Prompt)
+		expiring.Spec.Timeout = &metav1.Duration{Duration: time.Second}
+		Expect(shared.Create(ctx, expiring)).To(Succeed())
+		Expect(shared.finished(expiring.Name)).To(have.Ended(v1alpha1.TurnTimedOut, reason.TimedOut))
 	})
 
 	It("is told to a user who gets only the answer", func() {
@@ -188,7 +191,7 @@ var _ = onEachEngine("a rate limit", func() {
 	It("of the user's own queues requests", func() {
 		_, release := shared.held(shared.sessionWith(v1alpha1.SessionSpec{Model: "single"}))
 		turn := shared.send(shared.sessionWith(v1alpha1.SessionSpec{Model: "single"}), script())
-		Eventually(shared.current(turn)).Should(waiting("maxConcurrent"))
+		shared.await(turn, rateLimited("maxConcurrent"))
 		Expect(model.Requests(turn.Spec.Prompt)).To(BeEmpty())
 		release()
 		Expect(shared.finished(turn.Name)).To(have.Succeeded())
@@ -203,18 +206,6 @@ var _ = onEachEngine("a bad answer", func() {
 	},
 		Entry(nil, "claude"), Entry(nil, "gpt"), Entry(nil, "kimi"), Entry(nil, "gemini"),
 	)
-
-	It("that stays empty fails the Turn", func() {
-		Expect(shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "impatient"}), script(scripted.Say()))).To(have.Ended(v1alpha1.TurnFailed, reason.EmptyAnswer))
-	})
-
-	It("with two calls at one index has both run", func() {
-		call := func(id string) string {
-			return `{"choices":[{"delta":{"tool_calls":[{"index":0,"id":"` + id + `","function":{"name":"bash","arguments":"{\"command\":\"echo ` + id + `\"}"}}]}}]}`
-		}
-		turn := shared.run(shared.newSession(), then(scripted.Reply{Events: []string{call("one"), call("two"), `{"choices":[{"finish_reason":"stop"}]}`}}))
-		Expect(shared.results(turn)).To(Equal([]string{"one\n", "two\n"}))
-	})
 
 	It("with no usage is estimated, and counts against the budget", func() {
 		endless := scripted.Bash("true")
@@ -234,5 +225,19 @@ var _ = onEachEngine("a bad answer", func() {
 		Expect(shared.run(session, script(scripted.Say(dummyKey[:7], dummyKey[7:])))).To(HaveField("Status.Output", "[redacted]"))
 		Expect(shared.memoryOf(session)).NotTo(ContainSubstring(dummyKey))
 		Expect(filesHolding(shared.DataDir(), dummyKey)).To(BeEmpty())
+	})
+})
+
+var _ = onBuiltin("a bad answer", func() {
+	It("that stays empty fails the Turn", func() {
+		Expect(shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "impatient"}), script(scripted.Say()))).To(have.Ended(v1alpha1.TurnFailed, reason.EmptyAnswer))
+	})
+
+	It("with two calls at one index has both run", func() {
+		call := func(id string) string {
+			return `{"choices":[{"delta":{"tool_calls":[{"index":0,"id":"` + id + `","function":{"name":"bash","arguments":"{\"command\":\"echo ` + id + `\"}"}}]}}]}`
+		}
+		turn := shared.run(shared.newSession(), then(scripted.Reply{Events: []string{call("one"), call("two"), `{"choices":[{"finish_reason":"stop"}]}`}}))
+		Expect(shared.results(turn)).To(Equal([]string{"one\n", "two\n"}))
 	})
 })

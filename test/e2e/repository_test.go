@@ -98,7 +98,9 @@ var _ = everywhere("piloop run --repo", func() {
 		Expect(shared.run(fork, does("echo forked >app/forked")).Status.FilesChanged).To(HaveValue(BeEquivalentTo(1)))
 		Expect(succeeds(shared.Command("diff", "session/"+fork.Name))).To(have.Words("b/lib.sh", "b/forked"))
 	})
+})
 
+var _ = onBuiltin("piloop run --repo", func() {
 	DescribeTable("takes a checkout", func(script, want string) {
 		prompt := does("cd app; cat file; git log --format=%s 2>/dev/null | wc -l; git remote get-url origin")
 		Expect(sh(newCheckout("echo content >file; "+script), "mkdir -p deep; cd deep; $PILOOP run -o text --repo . "+prompt)).To(MatchRegexp(want))
@@ -154,7 +156,7 @@ var _ = Describe("a cloned repository", Ordered, ContinueOnFailure, func() {
 		DeferCleanup(server.Close)
 		authorities := filepath.Join(GinkgoT().TempDir(), "ca.pem")
 		write(authorities, server.Certificate)
-		c = up(newHost("SSL_CERT_FILE="+authorities), modelFlags()...)
+		c = up(newHost("SSL_CERT_FILE="+authorities), append(modelFlags(), "--engine=builtin")...)
 		app = v1alpha1.Repository{Name: "app", URL: server.HTTPS + "/app.git", SecretName: c.secret("default", "https", map[string]string{"password": gitserver.Password + "\n"})}
 	})
 
@@ -190,9 +192,9 @@ var _ = Describe("a cloned repository", Ordered, ContinueOnFailure, func() {
 	It("names the cause of a failure, and is retried until that is gone", func() {
 		repository := v1alpha1.Repository{Name: "app", URL: server.HTTPS + "/later.git", SecretName: "later"}
 		turn := c.send(c.sessionOf(repository), script())
-		Eventually(c.current(turn)).Should(have.Waiting(reason.SecretNotFound, `"later"`))
+		c.await(turn, have.Waiting(reason.SecretNotFound, `"later"`))
 		c.secret("default", "later", map[string]string{"password": gitserver.Password})
-		Eventually(c.current(turn)).Should(have.Waiting(reason.WorkspaceFailed, "later.git", "not found"))
+		c.await(turn, have.Waiting(reason.WorkspaceFailed, "later.git", "not found"))
 		sh(root, "git clone -q --bare app.git draft.git; mv draft.git later.git")
 		Expect(c.finished(turn.Name)).To(have.Succeeded())
 

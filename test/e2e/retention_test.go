@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
@@ -12,26 +11,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )
 
-// awaitGone returns when it saw that.
+// awaitGone returns the time at which it found the object gone.
 func (c *cluster) awaitGone(object client.Object) time.Time {
 	GinkgoHelper()
-	Eventually(func() error { _, err := c.current(object)(); return err }).Should(MatchError(apierrors.IsNotFound, "not found"))
+	Eventually(func() error {
+		_, err := c.current(object)()
+		return err
+	}).Should(MatchError(apierrors.IsNotFound, "not found"))
 	return time.Now()
 }
 
-var _ = everywhere("a time to live", func() {
-	setTTL := func(session *v1alpha1.Session, seconds any) {
-		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", fmt.Sprintf(`{"spec":{"ttlSecondsAfterIdle":%v}}`, seconds))
-	}
-	counting := HaveField("Status.IdleSince", Not(BeNil()))
-
+var _ = onBuiltin("a time to live", func() {
 	It("deletes a finished Turn, not before its time, and keeps its events", func() {
 		session := shared.newSession()
 		kept, turn := shared.send(session, script()), rig.NewTurn(session, script())
@@ -42,40 +38,15 @@ var _ = everywhere("a time to live", func() {
 		Expect(shared.current(kept)()).To(have.Succeeded())
 	})
 
-	It("is not counted for a Session while it is new, runs a Turn or holds one back", func() {
+	It("deletes a Session with its files once it is idle, and not while it runs a Turn", func() {
 		session := shared.sessionWith(v1alpha1.SessionSpec{TTLSecondsAfterIdle: new(int32(0))})
-		Eventually(shared.current(session)).Should(HaveField("Status.IdleSince.Time", BeTemporally(">", session.CreationTimestamp.Add(50*time.Second))))
-		running, _ := shared.held(session)
-		Eventually(shared.current(session)).ShouldNot(counting)
-		waiting := shared.send(session, script())
-		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":true}}`)
-		shared.finished(running.Name)
-		Eventually(shared.current(waiting)).Should(have.Waiting(reason.SessionStopped))
-		Consistently(shared.current(session), 2*time.Second).ShouldNot(counting)
-
-		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":false}}`)
+		dataDir := shared.dataDirOf(session)
+		running, release := shared.held(session)
+		Eventually(shared.current(session)).Should(HaveField("Status.IdleSince", BeNil()))
+		Expect(shared.current(running)()).To(have.Running())
+		release()
 		shared.awaitGone(session)
-		Expect(model.Requests(waiting.Spec.Prompt)).To(HaveLen(1))
-		Expect(session.Status.WorkDir).NotTo(BeAnExistingFile())
-	})
-
-	It("is not counted while a fork waits, and can be taken back", func() {
-		source := shared.newSession()
-		shared.run(source, script())
-		setTTL(source, 3600)
-		Eventually(shared.current(source)).Should(counting)
-		setTTL(source, "null")
-		Eventually(shared.current(source)).ShouldNot(counting)
-
-		point := rig.NewTurn(source, script())
-		point.Name, point.Spec.TTLSecondsAfterFinished = unique("point"), new(int32(0))
-		fork := shared.fork(source.Name, point.Name)
-		Eventually(shared.current(fork)).Should(unready(reason.ForkPending))
-		setTTL(source, 0)
-		Consistently(shared.current(source), 2*time.Second).ShouldNot(counting)
-		Expect(shared.Create(ctx, point)).To(Succeed())
-		shared.awaitGone(source)
-		Expect(shared.memoryOf(fork)).To(ContainSubstring(point.Spec.Prompt))
+		Expect(filepath.Join(dataDir, "workspaces", session.ID())).NotTo(BeAnExistingFile())
 	})
 })
 

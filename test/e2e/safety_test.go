@@ -142,7 +142,9 @@ var _ = onEachEngine("confinement", func() {
 			"read the kubeconfig": forbidden["read the kubeconfig"], "write in the home": "touch " + host.Home + "/.ssh/new",
 		}))).To(Equal("[redacted]\ntried\n"))
 	})
+})
 
+var _ = Describe("confinement, with Pi,", func() {
 	It("lets ordinary work just work", func() {
 		Expect(shared.output(shared.newSession(), `exec 2>&1; set -e
 			git init -q repo; git -C repo commit -q --allow-empty -m first; git clone -q repo copy; mv copy/.git $TMPDIR; echo git
@@ -154,7 +156,7 @@ var _ = onEachEngine("confinement", func() {
 	})
 })
 
-var _ = Describe("confinement", func() {
+var _ = onBuiltin("confinement", func() {
 	It("holds for verify, and for the files that the node reads on the agent's behalf", func() {
 		session := shared.sessionWith(v1alpha1.SessionSpec{})
 		turn := rig.NewTurn(session, script())
@@ -182,7 +184,9 @@ var _ = Describe("confinement", func() {
 		Expect(succeeds(shared.Command("cancel", "turn/"+turn.Name))).To(ContainSubstring("Cancelled"))
 		Expect(children.alive()).To(BeEmpty())
 	})
+})
 
+var _ = Describe("an older kernel's confinement", func() {
 	It("reports what an older Landlock lacks, and still confines files", func() {
 		c := up(newHost("PILOOP_LANDLOCK_ABI=3"), modelFlags()...)
 		Expect(c.protections()).To(ConsistOf("files", "processes", "capabilities"))
@@ -194,7 +198,7 @@ var _ = Describe("confinement", func() {
 	It("runs no Turn where files cannot be confined, until the user has opted in once", func() {
 		c := up(newHost("PILOOP_LANDLOCK_ABI=0"), modelFlags()...)
 		turn := c.send(c.newSession(), script())
-		Eventually(c.current(turn)).Should(have.Waiting(reason.ConfinementUnavailable, "allowUnconfined"))
+		c.await(turn, have.Waiting(reason.ConfinementUnavailable, "allowUnconfined"))
 		Expect(c.nodeAgent()).To(have.Condition(v1alpha1.ConditionReady, "False", reason.ConfinementUnavailable))
 		Expect(fails(c.Command("run", script()))).To(ContainSubstring("--allow-unconfined"))
 		Expect(fails(c.Command("doctor"))).To(have.Words("FAIL  confinement of files", "warn  confinement of signals"))

@@ -22,8 +22,8 @@ var screenshots = flag.String("screenshots", "", "a directory for pictures of th
 const leapAnswer = "`is_leap` took every fourth year and missed the rule for centuries. I fixed that in **leap.sh**, and the test passes.\n\n" +
 	"| Year | Before | Now |\n|---|---|---|\n| 1900 | leap | common |\n| 2000 | leap | leap |"
 
-// stage gives a server a morning's work, and returns the Session that has a bit of everything.
-func stage(c *cluster) *v1alpha1.Session {
+// createScene gives a server a morning's work, and returns the Session that has a bit of everything.
+func createScene(c *cluster) *v1alpha1.Session {
 	c.apply(manifest("Settings", "default", v1alpha1.SettingsSpec{LoopEngine: v1alpha1.LoopEngine{Provider: v1alpha1.EngineBuiltin},
 		Models: []v1alpha1.Model{{Name: "scripted", BaseURL: model.URL(), Cost: &v1alpha1.Prices{Input: "3", Output: "15"}}}}) +
 		manifest("Agent", "reviewer", v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{{Name: "read"}}}) +
@@ -67,8 +67,8 @@ func stage(c *cluster) *v1alpha1.Session {
 }
 
 var _ = It("the dashboard's scene fits wide and narrow screens, in both themes", func() {
-	c := up(newHost())
-	session, link := stage(c), dashboard(c.Host)
+	c := up(newHost(withoutPi()))
+	session, link := createScene(c), dashboard(c.Host)
 	page := pageOf(link, session)
 	t := browse(link)
 	backgrounds := map[any]bool{}

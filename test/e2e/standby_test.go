@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -57,7 +56,7 @@ func (c *cluster) runBy(session *v1alpha1.Session) (pid int, request scripted.Re
 	turn, release := c.held(session)
 	pid = c.piOf(session)
 	release()
-	Eventually(c.current(turn)).Should(have.Succeeded())
+	c.await(turn, have.Succeeded())
 	return pid, model.Requests(turn.Spec.Prompt)[0]
 }
 
@@ -65,7 +64,7 @@ func skillAbout(description string) string {
 	return "---\ndescription: " + description + "\n---\nThe body."
 }
 
-var _ = Describe("a standby", Ordered, ContinueOnFailure, Label("concurrent"), func() {
+var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 	var c *cluster
 	var session *v1alpha1.Session
 	var agent, skills string
@@ -74,7 +73,7 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, Label("concurrent"), f
 		c = up(newHost(modelVariables()...))
 		c.apply(sharedSettings)
 	})
-	BeforeEach(func() {
+	openSession := func() {
 		skills = unique("skills")
 		c.kubectl("create", "configmap", skills, "--from-literal=SKILL.md="+skillAbout("Mapped."))
 		agent = string(c.agent(v1alpha1.AgentSpec{Skills: []v1alpha1.Skill{{Name: "mapped", ConfigMapName: v1alpha1.ObjectName(skills)}, {Name: "own", Path: "app/own"}}}))
@@ -84,11 +83,12 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, Label("concurrent"), f
 		sh(checkout, "KUBECONFIG="+c.Kubeconfig()+" $PILOOP run --repo . --agent "+agent+" --session "+name+" "+script())
 		session = rig.NewSession(name)
 		standby = c.awaitStandby(session)
-	})
+	}
 	patch := func(object, patch string) { c.kubectl("patch", object, "--type=merge", "-p", patch) }
 	inWork := func(path string) string { return filepath.Join(session.Status.WorkDir, path) }
 
 	It("is no work and has no valid token, until it runs the next Turn and that one only", func() {
+		openSession()
 		Expect(c.current(session)()).To(And(have.Ready(), have.NoCondition(v1alpha1.ConditionSessionBusy), HaveField("Status.Phase", v1alpha1.SessionIdle)))
 		Expect(read(c.conversationOf(session) + ".lease")).To(ContainSubstring(fmt.Sprint(`"pid":`, c.Process.Pid)))
 		token := between(read(fmt.Sprintf("/proc/%d/environ", standby)), "SANDBASE_PI_API_KEY=", "\x00")
@@ -103,25 +103,27 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, Label("concurrent"), f
 		Expect(c.awaitStandby(session)).NotTo(Equal(standby))
 	})
 
+	// The changes add up, in the Session of the first spec.
 	DescribeTable("is discarded for a change to", func(change func(), shows string) {
+		standby = c.awaitStandby(session)
 		change()
 		ranIn, request := c.runBy(session)
 		Expect(ranIn).NotTo(BeElementOf(0, standby))
 		Expect(request.Body).To(ContainSubstring(shows))
 		Expect(syscall.Kill(standby, 0)).To(MatchError(syscall.ESRCH))
 	},
-		Entry("the Session's model", func() { patch("session/"+session.Name, `{"spec":{"model":"small"}}`) }, `"model":"small"`),
 		Entry("the model in Settings", func() {
 			c.kubectl("patch", "settings/default", "--type=json", "-p", `[{"op":"add","path":"/spec/models/0/maxTokens","value":7654}]`)
 		}, "7654"),
+		Entry("the Session's model", func() { patch("session/"+session.Name, `{"spec":{"model":"small"}}`) }, `"model":"small"`),
 		Entry("its confinement", func() { patch("settings/default", `{"spec":{"sandbox":{"readPaths":["`+tempDir()+`"]}}}`) }, ""),
 		Entry("its environment", func() { patch("session/"+session.Name, `{"spec":{"env":[{"name":"A","value":"b"}]}}`) }, ""),
-		Entry("the Agent's instructions", func() { patch("agent/"+agent, `{"spec":{"system":"Changed."}}`) }, "Changed."),
+		Entry("the Agent's instructions", func() { patch("agent/"+agent, `{"spec":{"system":"New instructions."}}`) }, "New instructions."),
 		Entry("the Agent's tools", func() { patch("agent/"+agent, `{"spec":{"tools":[{"name":"read"},{"name":"ls"}]}}`) }, `"name":"ls"`),
-		Entry("a skill in a ConfigMap", func() { patch("configmap/"+skills, fmt.Sprintf(`{"data":{"SKILL.md":%q}}`, skillAbout("Changed."))) }, "Changed."),
-		Entry("a skill in the workspace", func() { write(inWork("app/own/SKILL.md"), skillAbout("New.")) }, "New."),
-		Entry("the repository's AGENTS.md", func() { write(inWork("app/AGENTS.md"), "Changed.") }, "Changed."),
+		Entry("a skill in a ConfigMap", func() { patch("configmap/"+skills, fmt.Sprintf(`{"data":{"SKILL.md":%q}}`, skillAbout("Remapped."))) }, "Remapped."),
+		Entry("a skill in the workspace", func() { write(inWork("app/own/SKILL.md"), skillAbout("Rewritten.")) }, "Rewritten."),
 		Entry("piloop's AGENTS.md", func() { write(inWork("AGENTS.md"), "Overwritten.") }, "Before."),
+		Entry("the repository's AGENTS.md", func() { write(inWork("app/AGENTS.md"), "New rules.") }, "New rules."),
 		Entry("the conversation's entries", func() {
 			conversation := read(c.conversationOf(session))
 			ids := regexp.MustCompile(`"id":"(\w+)","parentId"`).FindAllStringSubmatch(conversation, -1)
@@ -134,6 +136,7 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, Label("concurrent"), f
 	)
 
 	It("is replaced ahead of the next Turn", func() {
+		standby = c.awaitStandby(session)
 		write(inWork("app/AGENTS.md"), "Changed.")
 		Eventually(c.piOf).WithArguments(session).ShouldNot(BeElementOf(0, standby))
 		replacement := c.awaitStandby(session)
@@ -142,6 +145,7 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, Label("concurrent"), f
 	})
 
 	It("gives way to another owner of the lease", func() {
+		openSession()
 		foreign := `{"version":1,"ownerId":"other","pid":1,"host":"elsewhere","expiresAt":"2999-01-01T00:00:00Z"}`
 		write(c.conversationOf(session)+".lease", foreign)
 		Eventually(c.piOf).WithArguments(session).Should(BeZero())
@@ -150,11 +154,13 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, Label("concurrent"), f
 	})
 
 	It("does not hide damage that was done after it had read the conversation", func() {
+		openSession()
 		rewrite(c.conversationOf(session), `"role":"user"`, `"role":"USER"`)
 		Expect(c.run(session, script())).To(have.Ended(v1alpha1.TurnFailed, reason.ResumeRefused))
 	})
 
 	It("makes way for a fork, a stop and a deletion", func() {
+		openSession()
 		fork := c.fork(session.Name, "")
 		Expect(c.awaitStandby(fork)).NotTo(Equal(standby))
 		patch("session/"+fork.Name, `{"spec":{"stopped":true}}`)
@@ -203,7 +209,7 @@ var _ = Describe("standbys", func() {
 		Expect(record(1)).To(And(HaveLen(5), Equal(record(0))))
 	})
 
-	It("are bounded, least recently used first, and end with their time or their server", func() {
+	It("are bounded, least recently used first, and end with their time or their server", Label("concurrent"), func() {
 		c := up(newHost(), append(modelFlags(), "--standby=2")...)
 		first, second := c.newSession(), c.newSession()
 		c.awaitStandby(second)
@@ -223,11 +229,11 @@ var _ = Describe("standbys", func() {
 		lease := c.conversationOf(first) + ".lease"
 		Eventually(lease).Should(BeAnExistingFile())
 		Eventually(lease).ShouldNot(BeAnExistingFile())
-		Consistently(c.piOf, time.Second).WithArguments(first).Should(BeZero())
+		Expect(c.piOf(first)).To(BeZero())
 	})
 
 	It("start no MCP server, and die with a server that is killed", func() {
-		c, children := up(newHost(), modelFlags()...), newBrood()
+		c, children := up(newHost(), append(modelFlags(), "--standby=1")...), newBrood()
 		c.awaitStandby(c.sessionWith(v1alpha1.SessionSpec{AgentName: c.agent(v1alpha1.AgentSpec{
 			MCPServers: []v1alpha1.MCPServer{{Name: "eager", Command: "sleep", Args: []string{string(children)}}},
 		})}))

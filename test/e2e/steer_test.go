@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"strings"
-	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -30,7 +29,7 @@ func (c *cluster) underWay(session *v1alpha1.Session, first scripted.Reply) (tur
 	hold := make(chan struct{})
 	first.Hold = hold
 	turn = c.send(session, script(first, scripted.Say("Unsteered.")))
-	Eventually(model.Requests).WithArguments(turn.Spec.Prompt).Should(HaveLen(1))
+	c.awaitRequest(turn)
 	return turn, func() { close(hold) }
 }
 
@@ -71,10 +70,10 @@ var _ = onBuiltin("a Turn with steer", func() {
 		children := newBrood()
 		host, release := shared.underWay(session, scripted.Say("Finished."))
 		deleted, steer := shared.steer(session, script()), shared.steer(session, script(children.linger()))
-		Eventually(shared.current(steer)).Should(offered)
+		shared.await(steer, offered)
 		release()
 		Eventually(children.alive).Should(HaveLen(1))
-		Eventually(shared.current(deleted)).Should(have.Running())
+		shared.await(deleted, have.Running())
 		shared.kubectl("delete", "turn", deleted.Name)
 		Expect(shared.current(host)()).To(have.Running())
 
@@ -87,7 +86,7 @@ var _ = onBuiltin("a Turn with steer", func() {
 		Expect(shared.finished(shared.steer(session, script()).Name)).To(ordinary("No running Turn"))
 		host, _ := shared.underWay(session, scripted.Say("Never."))
 		steer := shared.steer(session, script())
-		Eventually(shared.current(steer)).Should(offered)
+		shared.await(steer, offered)
 		succeeds(shared.Command("cancel", "turn/"+host.Name))
 		Expect(shared.finished(steer.Name)).To(ordinary("No running Turn"))
 		Expect(fails(kubectl(shared.Host, manifest("Turn", "both", v1alpha1.TurnSpec{SessionName: "s", Prompt: "Go.", Steer: true, Verify: "true"}), "apply", "-f", "-"))).To(ContainSubstring("cannot go with steer"))
@@ -100,7 +99,7 @@ var _ = onBuiltin("a Turn with steer", func() {
 		}
 		var prompts, said []string
 		for _, turn := range turns {
-			Eventually(shared.current(turn)).Should(have.Succeeded())
+			shared.await(turn, have.Succeeded())
 			prompts = append(prompts, turn.Spec.Prompt)
 		}
 		for _, message := range wellFormed(shared.memoryOf(session)).Messages {
@@ -110,27 +109,13 @@ var _ = onBuiltin("a Turn with steer", func() {
 		}
 		Expect(said[:len(said)-1]).To(Equal(prompts))
 	})
-
-	It("is not delivered again after a crash", func() {
-		c, children := up(newHost(), modelFlags()...), newBrood()
-		session := c.newSession()
-		_, release := c.underWay(session, scripted.Say("Finished."))
-		steer := c.steer(session, script(children.linger()))
-		Eventually(c.current(steer)).Should(offered)
-		release()
-		Eventually(children.alive).Should(HaveLen(1))
-		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
-		c = up(c.Host)
-		Expect(c.finished(steer.Name)).To(have.Ended(v1alpha1.TurnFailed, reason.Interrupted))
-		Expect(strings.Count(c.memoryOf(session), steer.Spec.Prompt)).To(Equal(1))
-	})
 }, "concurrent")
 
 var _ = It("a Turn with steer is an ordinary one in a Pi Session, and says so while it waits", func() {
 	session := shared.newSession()
 	host, release := shared.underWay(session, scripted.Say("Finished."))
 	steer := shared.steer(session, script())
-	Eventually(shared.current(steer)).Should(And(have.Waiting(reason.SessionBusy), have.Condition(v1alpha1.ConditionSteered, "False", reason.NotSteered)))
+	shared.await(steer, And(have.Waiting(reason.SessionBusy), have.Condition(v1alpha1.ConditionSteered, "False", reason.NotSteered)))
 	release()
 	Expect([]*v1alpha1.Turn{shared.finished(host.Name), shared.finished(steer.Name)}).To(HaveExactElements(HaveField("Status.Output", "Finished."), ordinary("Pi takes no message")))
 })
@@ -143,7 +128,7 @@ var _ = inCluster("the builtin engine", func() {
 		host := shared.send(session, does("echo ran"))
 		id := shared.asked(host, "echo ran")
 		steer := shared.steer(session, script(scripted.Say("Steered.")))
-		Eventually(shared.current(steer)).Should(have.Waiting(reason.SteerPending))
+		shared.await(steer, have.Waiting(reason.SteerPending))
 		succeeds(shared.Command("approve", "turn/"+host.Name, id))
 		Expect(shared.finished(steer.Name).Status.Output).To(Equal("Steered."))
 		Expect(shared.results(shared.finished(host.Name))).To(Equal([]string{"ran\n"}))

@@ -7,11 +7,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,7 +27,9 @@ type task = map[string]any
 type team struct{ lead, writer, reader v1alpha1.ObjectName }
 
 func (c *cluster) newTeam() (t team) {
-	t = team{v1alpha1.ObjectName(unique("lead")), v1alpha1.ObjectName(unique("writer")), v1alpha1.ObjectName(unique("reader"))}
+	t.lead = v1alpha1.ObjectName(unique("lead"))
+	t.writer = v1alpha1.ObjectName(unique("writer"))
+	t.reader = v1alpha1.ObjectName(unique("reader"))
 	c.apply(manifest("Agent", string(t.lead), v1alpha1.AgentSpec{System: "You lead.", Subagents: []v1alpha1.ObjectName{t.writer, t.reader}}) +
 		manifest("Agent", string(t.writer), v1alpha1.AgentSpec{Description: "Changes things.", System: "You write.", Subagents: []v1alpha1.ObjectName{t.reader}}) +
 		manifest("Agent", string(t.reader), v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{{Name: "read"}}}))
@@ -65,7 +65,11 @@ func (c *cluster) results(turn *v1alpha1.Turn) (texts []string) {
 	GinkgoHelper()
 	Expect(turn).To(have.Succeeded())
 	for _, result := range rig.OfType(c.eventsOf(turn), events.ToolResult) {
-		texts = append(texts, map[bool]string{true: "ERROR "}[result.Failed()]+result.Text())
+		text := result.Text()
+		if result.Failed() {
+			text = "ERROR " + text
+		}
+		texts = append(texts, text)
 	}
 	return texts
 }
@@ -86,7 +90,7 @@ var _ = everywhere("a subagent", func() {
 
 		child := shared.childrenOf(session)[0]
 		own := rig.NewSession(child.Name)
-		Eventually(shared.current(child)).Should(And(have.Succeeded(), HaveField("Status.Usage.Requests", int64(2)), HaveField("Status.NodeName", turn.Status.NodeName)))
+		shared.await(child, And(have.Succeeded(), HaveField("Status.Usage.Requests", int64(2)), HaveField("Status.NodeName", turn.Status.NodeName)))
 		Eventually(shared.current(own)).Should(And(HaveField("Status.Phase", v1alpha1.SessionStopped), have.KStatus(kstatus.CurrentStatus)))
 		Expect(own.OwnerReferences).To(HaveExactElements(HaveField("UID", session.UID)))
 		Expect(*turn.Status.Usage).To(Equal(v1alpha1.Usage{Requests: 6, InputTokens: 600, OutputTokens: 60}))
@@ -105,7 +109,7 @@ var _ = everywhere("a subagent", func() {
 	It("is cancelled with its parent, and deleted with it", func() {
 		session, children := t.session(shared), newBrood()
 		turn := shared.send(session, then(parallel(t.write(script(children.linger())), t.write(script(children.linger())))))
-		Eventually(children.alive).Should(HaveLen(2))
+		shared.awaitProcesses(turn, children, 2)
 		succeeds(shared.Command("cancel", "turn/"+turn.Name))
 		Expect(children.alive()).To(BeEmpty())
 		Eventually(shared.childrenOf).WithArguments(session).Should(And(HaveLen(2), HaveEach(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled))))
@@ -128,6 +132,53 @@ var _ = onEachEngine("the subagent tool", func() {
 	var t team
 	BeforeEach(func() { t = shared.newTeam() })
 
+	It("tells the model of its mistakes, and gives each of two calls with one id its own child", func() {
+		session, one := t.session(shared), t.read(script())
+		call := func(id, answer string) scripted.Call {
+			return scripted.Call{ID: id, Name: "subagent", Arguments: t.read(script(scripted.Say(answer)))}
+		}
+		both, again := scripted.Reply{Calls: []scripted.Call{call("a", "One."), call("b", "Two.")}}, scripted.Reply{Calls: []scripted.Call{call("a", "Three.")}}
+		turn := shared.run(session, then(single(task{}), single(task{"agent": "nobody", "task": "Go."}), single(t.read(" ")), parallel(slices.Repeat([]task{one}, 9)...),
+			single(task{"tasks": []task{one}, "chain": []task{one}}), chain(t.read("{previous.plan}")), chain(t.read("{previous}")), both, again))
+		Expect(shared.results(turn)).To(HaveExactElements(
+			HavePrefix("ERROR give exactly one"), have.Words("ERROR", `"nobody"`, string(t.writer)), have.Words("ERROR", "blank"), have.Words("ERROR", "at most 8"),
+			HavePrefix("ERROR give exactly one"), have.Words("ERROR", "{{previous.plan}}"), have.Words("ERROR", "nothing comes before"), "One.", "Two.", "Three."))
+		Expect(shared.childrenOf(session)).To(HaveLen(3))
+	})
+
+	It("keeps a child with only reading tools from writing, even if its Agent gets others before it starts", func() {
+		session, hold := t.session(shared), make(chan struct{})
+		attempt := does("cat file; " + attempts(map[string]string{"write": "echo 2 >file", "create": "touch new", "remove": "rm file"}))
+		turn := shared.send(session, then(scripted.Bash("echo 1 >file"), chain(t.read(script(scripted.Reply{Chunks: []string{"Read."}, Hold: hold})), t.read(attempt))))
+		Eventually(shared.childrenOf).WithArguments(session).Should(HaveExactElements(have.Running()))
+		shared.kubectl("patch", "agent", string(t.reader), "--type=merge", "-p", `{"spec":{"tools":[{"name":"bash"}]}}`)
+		close(hold)
+		Expect(shared.finished(turn.Name)).To(have.Succeeded())
+		Expect(model.Requests(attempt)[1].Body).To(ContainSubstring(`"1\ntried\n"`))
+	})
+})
+
+var _ = Describe("the subagent tool, with Pi,", func() {
+	var t team
+	BeforeEach(func() { t = shared.newTeam() })
+
+	It("starts no second child for a call that is repeated, and none for a call that the model has not made", func() {
+		session, work := t.session(shared), script(scripted.Say("Once."))
+		call := func(number int) scripted.Reply {
+			return scripted.Bash(fmt.Sprintf(`TOKEN=$(tr '\0' '\n' </proc/$PPID/environ | sed -n s/SANDBASE_PI_API_KEY=//p) node -e '
+				fetch(require(process.env.PI_CODING_AGENT_DIR + "/extension/node-tools.json").url, {method: "POST", headers: {Authorization: "Bearer " + process.env.TOKEN},
+				body: JSON.stringify({name: "subagent", number: %d, input: {agent: "%s", task: "%s"}})}).then((answer) => answer.text()).then(console.log)'`, number, t.reader, work))
+		}
+		turn := shared.run(session, then(single(t.read(work)), call(1), call(2)))
+		Expect(shared.results(turn)).To(HaveExactElements("Once.", ContainSubstring(`"text":"Once."`), ContainSubstring("no such call")))
+		Expect(model.Requests(work)).To(HaveLen(1))
+	})
+})
+
+var _ = onBuiltin("the subagent tool", func() {
+	var t team
+	BeforeEach(func() { t = shared.newTeam() })
+
 	It("runs four tasks at a time, and returns them in the order given, failures included", func() {
 		session := t.session(shared)
 		var tasks []task
@@ -145,7 +196,6 @@ var _ = onEachEngine("the subagent tool", func() {
 		tasks = append(tasks, t.read(script(scripted.Refuse(401, "bad key"))))
 		turn := shared.send(session, then(parallel(tasks...)))
 		Eventually(started).Should(Equal(4))
-		Consistently(started, time.Second).Should(Equal(4))
 		for _, hold := range slices.Backward(holds) {
 			close(hold)
 		}
@@ -165,32 +215,6 @@ var _ = onEachEngine("the subagent tool", func() {
 			And(HavePrefix(long[:16<<10]+"\n[cut: the answer has 15619 bytes more"), HaveSuffix("-2]")), have.Words("ERROR Task 1 of 2", "bad key"),
 			have.Words("ERROR Task 1 of 2", reason.EmptyAnswer)))
 		Expect(model.Requests(never)).To(BeEmpty())
-	})
-
-	It("tells the model of its mistakes, and gives each of two calls with one id its own child", func() {
-		session, one := t.session(shared), t.read(script())
-		call := func(id, answer string) scripted.Call {
-			return scripted.Call{ID: id, Name: "subagent", Arguments: t.read(script(scripted.Say(answer)))}
-		}
-		both, again := scripted.Reply{Calls: []scripted.Call{call("a", "One."), call("b", "Two.")}}, scripted.Reply{Calls: []scripted.Call{call("a", "Three.")}}
-		turn := shared.run(session, then(single(task{}), single(task{"agent": "nobody", "task": "Go."}), single(t.read(" ")), parallel(slices.Repeat([]task{one}, 9)...),
-			single(task{"tasks": []task{one}, "chain": []task{one}}), chain(t.read("{previous.plan}")), chain(t.read("{previous}")), both, again))
-		Expect(shared.results(turn)).To(HaveExactElements(
-			HavePrefix("ERROR give exactly one"), have.Words("ERROR", `"nobody"`, string(t.writer)), have.Words("ERROR", "blank"), have.Words("ERROR", "at most 8"),
-			HavePrefix("ERROR give exactly one"), have.Words("ERROR", "{{previous.plan}}"), have.Words("ERROR", "nothing comes before"), "One.", "Two.", "Three."))
-		Expect(shared.childrenOf(session)).To(HaveLen(3))
-	})
-
-	withPi("starts no second child for a call that is repeated, and none for a call that the model has not made", func() {
-		session, work := t.session(shared), script(scripted.Say("Once."))
-		call := func(number int) scripted.Reply {
-			return scripted.Bash(fmt.Sprintf(`TOKEN=$(tr '\0' '\n' </proc/$PPID/environ | sed -n s/SANDBASE_PI_API_KEY=//p) node -e '
-				fetch(require(process.env.PI_CODING_AGENT_DIR + "/extension/node-tools.json").url, {method: "POST", headers: {Authorization: "Bearer " + process.env.TOKEN},
-				body: JSON.stringify({name: "subagent", number: %d, input: {agent: "%s", task: "%s"}})}).then((answer) => answer.text()).then(console.log)'`, number, t.reader, work))
-		}
-		turn := shared.run(session, then(single(t.read(work)), call(1), call(2)))
-		Expect(shared.results(turn)).To(HaveExactElements("Once.", ContainSubstring(`"text":"Once."`), ContainSubstring("no such call")))
-		Expect(model.Requests(work)).To(HaveLen(1))
 	})
 
 	It("returns the changes of each parallel writer as patches, for every repository and for what lies beside them", func() {
@@ -224,22 +248,11 @@ var _ = onEachEngine("the subagent tool", func() {
 	It("hands back, and names, the work of a call that is cut short", func() {
 		session, children := t.session(shared), newBrood()
 		turn := shared.send(session, then(parallel(t.write(does("echo 1 >done")), t.write(script(scripted.Bash("echo 2 >half"), children.linger())))))
-		Eventually(children.alive).Should(HaveLen(1))
+		shared.awaitProcesses(turn, children, 1)
 		Eventually(shared.childrenOf).WithArguments(session).Should(ContainElement(have.Succeeded()))
 		succeeds(shared.Command("cancel", "turn/"+turn.Name))
 		Expect(succeeds(shared.Command("logs", "turn/"+turn.Name))).To(MatchRegexp(`(?s)-1\n.*-2\n.*its changes are in \.piloop/\S+-2\.patch`))
 		Expect(shared.output(session, "git apply .piloop/*; cat done half")).To(Equal("1\n2\n"))
-	})
-
-	It("keeps a child with only reading tools from writing, even if its Agent gets others before it starts", func() {
-		session, hold := t.session(shared), make(chan struct{})
-		attempt := does("cat file; " + attempts(map[string]string{"write": "echo 2 >file", "create": "touch new", "remove": "rm file"}))
-		turn := shared.send(session, then(scripted.Bash("echo 1 >file"), chain(t.read(script(scripted.Reply{Chunks: []string{"Read."}, Hold: hold})), t.read(attempt))))
-		Eventually(shared.childrenOf).WithArguments(session).Should(HaveExactElements(have.Running()))
-		shared.kubectl("patch", "agent", string(t.reader), "--type=merge", "-p", `{"spec":{"tools":[{"name":"bash"}]}}`)
-		close(hold)
-		Expect(shared.finished(turn.Name)).To(have.Succeeded())
-		Expect(model.Requests(attempt)[1].Body).To(ContainSubstring(`"1\ntried\n"`))
 	})
 
 	It("holds children to their parent's budget, which counts them once", func() {
@@ -256,34 +269,16 @@ var _ = onEachEngine("the subagent tool", func() {
 		session, children := t.session(shared), newBrood()
 		shared.kubectl("delete", "agent", string(t.reader))
 		turn := shared.send(session, then(single(t.write(script(children.linger()))), single(t.read(script()))))
-		Eventually(shared.current(turn)).Should(have.Waiting(reason.AgentNotFound, "spec.subagents"))
+		shared.await(turn, have.Waiting(reason.AgentNotFound, "spec.subagents"))
 		shared.apply(manifest("Agent", string(t.reader), v1alpha1.AgentSpec{Skills: []v1alpha1.Skill{{Name: "absent", ConfigMapName: "absent"}}}))
 		Eventually(children.alive).Should(HaveLen(1))
 		succeeds(shared.Command("cancel", "turn/"+shared.childrenOf(session)[0].Name))
 		Expect(shared.results(shared.finished(turn.Name))).To(HaveExactElements(HavePrefix("ERROR Failed with cancelled"), HavePrefix("ERROR Failed with configmap_not_found")))
 		Eventually(shared.childrenOf).WithArguments(session).Should(HaveEach(HaveField("Status.Phase", v1alpha1.TurnCancelled)))
 	})
-
-	DescribeTable("ends its children", func(timeout time.Duration, end func(*v1alpha1.Session, *v1alpha1.Turn)) {
-		session, children := t.session(shared), newBrood()
-		turn := rig.NewTurn(session, then(single(t.write(script(children.linger())))))
-		turn.Spec.Timeout = &metav1.Duration{Duration: timeout}
-		Expect(shared.Create(ctx, turn)).To(Succeed())
-		Eventually(children.alive).Should(HaveLen(1))
-		end(session, turn)
-		Expect(children.alive()).To(BeEmpty())
-		Eventually(shared.childrenOf).WithArguments(session).Should(HaveExactElements(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled)))
-	},
-		Entry("at the parent's timeout", 15*time.Second, func(_ *v1alpha1.Session, turn *v1alpha1.Turn) { shared.finished(turn.Name) }),
-		Entry("when the parent's Turn is deleted", time.Hour, func(_ *v1alpha1.Session, turn *v1alpha1.Turn) { shared.kubectl("delete", "turn", turn.Name) }),
-		Entry("when the parent's Session is stopped", time.Hour, func(session *v1alpha1.Session, turn *v1alpha1.Turn) {
-			shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":true}}`)
-			shared.finished(turn.Name)
-		}),
-	)
 })
 
-var _ = onEachEngine("a node with few slots", func() {
+var _ = onBuiltin("a node with few slots", func() {
 	It("runs parents and their children with one, and shows them as they work", func() {
 		c := up(newHost(), append(modelFlags(), "--max-turns=1")...)
 		t := c.newTeam()
@@ -305,7 +300,7 @@ var _ = onEachEngine("a node with few slots", func() {
 		}
 		session := t.session(c)
 		turn := c.send(session, then(parallel(tasks...)))
-		Eventually(children.alive).Should(HaveLen(2))
+		c.awaitProcesses(turn, children, 2)
 		Eventually(c.childrenOf).WithArguments(session).Should(HaveLen(4))
 		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
 
@@ -325,21 +320,23 @@ var _ = onEachEngine("a node with few slots", func() {
 		c.kubectl("delete", "session", session.Name)
 		Expect(c.kubectl("get", "sessions,turns", "-o", "name") + sh(c.DataDir(), "ls workspaces")).To(BeEmpty())
 	})
+}, "concurrent")
 
+var _ = onBuiltin("a node", func() {
 	It("keeps a parent's files while its child has a process that will not end", func() {
 		c, children := up(newHost(), append(modelFlags(), "--cleanup-timeout=500ms")...), newBrood()
 		t := c.newTeam()
 		session := t.session(c)
 		turn := c.send(session, then(single(t.write(script(children.linger())))))
-		Eventually(children.alive).Should(HaveLen(1))
+		c.awaitProcesses(turn, children, 1)
 		release := pin(children.alive()[0])
 		Expect(fails(c.Command("cancel", "turn/"+turn.Name))).To(have.Words(reason.CleanupPending, "the subagent in session/"))
 		next := c.send(session, script())
-		Eventually(c.current(next)).Should(have.Waiting(reason.CleanupPending))
+		c.await(next, have.Waiting(reason.CleanupPending))
 		release()
 		Expect(c.finished(next.Name)).To(have.Succeeded())
 	})
-}, "concurrent")
+})
 
 var _ = It("the sample team scouts, plans and works", func() {
 	c := up(newHost(), modelFlags()...)

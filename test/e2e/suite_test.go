@@ -61,11 +61,12 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	Expect(err).NotTo(HaveOccurred(), string(output))
 	return []byte(built)
 }, func(built []byte) {
-	binary, model = string(built), scripted.Start()
+	binary = string(built)
+	model = scripted.Start()
 	DeferCleanup(model.Close)
-	shared = up(newHost(modelVariables()...))
+	shared = up(newHost(modelVariables()...), noStandbys)
 	shared.apply(sharedSettings)
-	sharedBuiltin = up(newHost(modelVariables()...))
+	sharedBuiltin = up(newHost(append(modelVariables(), withoutPi())...))
 	sharedBuiltin.apply(sharedSettings + "  loopEngine: {provider: builtin}\n")
 })
 
@@ -111,6 +112,9 @@ func script(replies ...scripted.Reply) string { return model.On(unique("prompt")
 func newHost(variables ...string) *rig.Host { return hostAt(tempDir(), variables...) }
 
 func hostAt(home string, variables ...string) *rig.Host {
+	if engine == v1alpha1.EngineBuiltin {
+		variables = slices.Insert(variables, 0, withoutPi())
+	}
 	host := rig.NewHost(binary, home, append(variables, rig.RareCollections)...)
 	DeferCleanup(func() {
 		Expect(host.Command("down", "--data-dir", host.DataDir()).Run()).To(Succeed())
@@ -134,9 +138,21 @@ func expectCalm(dir string, further ...string) {
 	}
 }
 
-func modelFlags() []string {
+// withoutPi is a PATH for a server that needs no Pi, and so should not spend time on checking it.
+func withoutPi() string { return "PATH=" + os.Getenv("PATH") }
+
+// noStandbys saves the start of a Pi that a spec would never use.
+const noStandbys = "--standby=0"
+
+// clientFlags choose the scripted model and the spec's engine.
+func clientFlags() []string {
 	return []string{"--model", "m1", "--base-url", model.URL(), "--engine", engine}
 }
+
+// modelFlags are for `piloop up`. A later --standby overrides the one here.
+func modelFlags() []string { return append(clientFlags(), noStandbys) }
+
+func loopEngine() v1alpha1.LoopEngine { return v1alpha1.LoopEngine{Provider: engine} }
 
 // cluster is a running `piloop up`, or a real cluster.
 type cluster struct {

@@ -34,12 +34,15 @@ func inTerminal(command *exec.Cmd, variables ...string) terminal {
 	command.Env = slices.Concat(command.Env, []string{"TERM=xterm"}, variables)
 	keys, err := pty.StartWithSize(command, &pty.Winsize{Rows: 40, Cols: 200})
 	Expect(err).NotTo(HaveOccurred())
-	t := terminal{keys, gbytes.NewBuffer(), make(chan error, 1)}
+	t := terminal{keys: keys, screen: gbytes.NewBuffer(), exited: make(chan error, 1)}
 	go func() {
 		_, _ = io.Copy(t.screen, keys) // It ends with an error when the command has.
 		t.exited <- command.Wait()
 	}()
-	DeferCleanup(func() { _, _ = command.Process.Kill(), keys.Close() })
+	DeferCleanup(func() {
+		_ = command.Process.Kill() // It may have ended already.
+		_ = keys.Close()
+	})
 	return t
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/piloop/piloop/test/scripted"
 )
 
-var _ = everywhere("a Turn applied with kubectl", func() {
+var _ = onEachEngine("a Turn applied with kubectl", func() {
 	DescribeTable("uses real tools, counts exactly, and is remembered by the next", func(api, path string) {
 		first := script(
 			scripted.Reply{Thinking: "Plan.", Chunks: []string{"Writing."}, Calls: scripted.Bash("echo 42 > answer").Calls},
@@ -55,13 +55,6 @@ var _ = everywhere("a Turn applied with kubectl", func() {
 		Expect(rig.OfType(all, events.SessionError)).To(HaveExactElements(HaveField("Error.RetryStatus", events.Retrying)))
 	})
 
-	It("fails once its retries are spent, and leaves its Session usable", func() {
-		refused := script(scripted.Refuse(503, "no healthy upstream"))
-		turns := shared.converse(v1alpha1.SessionSpec{Model: "impatient"}, refused, script())
-		Expect(turns).To(HaveExactElements(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "no healthy upstream", "retries"), have.Succeeded()))
-		Expect(model.Requests(refused)).To(HaveLen(1))
-	})
-
 	It("shows a compaction as an event, with its usage", func() {
 		long := strings.Repeat("A long answer. ", 3000)
 		before := len(model.AllRequests())
@@ -83,7 +76,9 @@ var _ = everywhere("a Turn applied with kubectl", func() {
 		Expect(turns[1].Status.Output).To(Equal(long[:16<<10]), "the summary is not the answer")
 		Expect(rig.OfType(all, events.AgentMessage)[0].Text()).To(Equal(long + "End."))
 	})
+})
 
+var _ = everywhere("a Turn applied with kubectl", func() {
 	It("fails on a 401, and shows the key nowhere although the provider echoes it", func() {
 		turns := shared.converse(v1alpha1.SessionSpec{},
 			script(scripted.Bash("env"), scripted.Say("It is ", dummyKey[:9], dummyKey[9:])), script(scripted.Refuse(401, "Incorrect key "+dummyKey)))
@@ -104,9 +99,18 @@ var _ = everywhere("a Turn applied with kubectl", func() {
 	})
 })
 
+var _ = onBuiltin("a Turn applied with kubectl", func() {
+	It("fails once its retries are spent, and leaves its Session usable", func() {
+		refused := script(scripted.Refuse(503, "no healthy upstream"))
+		turns := shared.converse(v1alpha1.SessionSpec{Model: "impatient"}, refused, script())
+		Expect(turns).To(HaveExactElements(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "no healthy upstream", "retries"), have.Succeeded()))
+		Expect(model.Requests(refused)).To(HaveLen(1))
+	})
+})
+
 var _ = Describe("the samples", func() {
 	It("run", func() {
-		c := up(newHost(modelVariables()...))
+		c := up(newHost(modelVariables()...), noStandbys)
 		c.kubectl("apply", "-f", filepath.Join(rig.Root(), "config", "samples"))
 		Expect([]*v1alpha1.Turn{c.finished("write"), c.finished("extend"), c.finished("tidy")}).To(HaveEach(have.Succeeded()))
 		Expect(model.Requests("Now let it take the count as an argument.")).To(HaveExactElements(HaveField("Body", have.Words("POSIX shell", "first ten primes"))))

@@ -22,15 +22,7 @@ import (
 	"github.com/piloop/piloop/test/scripted"
 )
 
-var _ = Describe("piloop up", func() {
-	It("says where its kubeconfig is and what to type, and keeps its files private", func() {
-		Expect(shared.Output()).To(have.Words("export KUBECONFIG="+shared.Kubeconfig(), "piloop run", "Model:      none"))
-		Expect(os.Stat(shared.DataDir())).To(HaveField("Mode()", os.ModeDir|0o700))
-		for _, name := range []string{"kubeconfig", "server.pem", "state.db", "events.db"} {
-			Expect(os.Stat(filepath.Join(shared.DataDir(), name))).To(HaveField("Mode()", os.FileMode(0o600)), name)
-		}
-	})
-
+var _ = Describe("piloop up, with Pi,", func() {
 	It("serves stock kubectl", func() {
 		turn := shared.converse(v1alpha1.SessionSpec{}, script())[0]
 		Expect(shared.kubectl("version")).To(ContainSubstring("+piloop"))
@@ -41,6 +33,22 @@ var _ = Describe("piloop up", func() {
 		Expect(shared.kubectl("describe", "turn", turn.Name)).To(have.Words("completed", "Events:"))
 		Expect(shared.kubectl("explain", "turn.spec.startTimeout")).To(ContainSubstring("may wait to start"))
 		Expect(fails(kubectl(shared.Host, manifest("Session", "typo", map[string]string{"agent": "x"}), "apply", "-f", "-"))).To(ContainSubstring(`unknown field "spec.agent"`))
+	})
+
+	It("makes Settings that refer to a key in its environment", func() {
+		c := up(newHost("OPENROUTER_API_KEY=" + dummyKey))
+		c.kubectl("wait", "--for=condition=Ready", "settings/default")
+		Expect(c.kubectl("get", "settings", "-o", "yaml")).To(And(have.Words("${OPENROUTER_API_KEY}", "https://openrouter.ai/api/v1"), Not(ContainSubstring(dummyKey))))
+	})
+})
+
+var _ = onBuiltin("piloop up", func() {
+	It("says where its kubeconfig is and what to type, and keeps its files private", func() {
+		Expect(shared.Output()).To(have.Words("export KUBECONFIG="+shared.Kubeconfig(), "piloop run", "Model:      none"))
+		Expect(os.Stat(shared.DataDir())).To(HaveField("Mode()", os.ModeDir|0o700))
+		for _, name := range []string{"kubeconfig", "server.pem", "state.db", "events.db"} {
+			Expect(os.Stat(filepath.Join(shared.DataDir(), name))).To(HaveField("Mode()", os.FileMode(0o600)), name)
+		}
 	})
 
 	It("selects Turns by their fields as they are now, in one namespace or in all", func() {
@@ -115,12 +123,6 @@ var _ = Describe("piloop up", func() {
 	It("refuses a second server in the same directory, and leaves the first alone", func() {
 		Expect(fails(shared.Command("up"))).To(have.Words("already running", "piloop down", shared.DataDir()))
 		Expect(shared.converse(v1alpha1.SessionSpec{}, script())[0]).To(have.Succeeded())
-	})
-
-	It("makes Settings that refer to a key in its environment", func() {
-		c := up(newHost("OPENROUTER_API_KEY=" + dummyKey))
-		c.kubectl("wait", "--for=condition=Ready", "settings/default")
-		Expect(c.kubectl("get", "settings", "-o", "yaml")).To(And(have.Words("${OPENROUTER_API_KEY}", "https://openrouter.ai/api/v1"), Not(ContainSubstring(dummyKey))))
 	})
 
 	It("keeps everything across a restart, restores its CRDs, and prints no error", func() {

@@ -17,7 +17,7 @@ func newCluster(nodes int) *cluster {
 		started.Close()
 		expectCalm(dir)
 	})
-	c := &cluster{started.Admin, started}
+	c := &cluster{Server: started.Admin, real: started}
 	c.apply(sharedSettings)
 	c.kubectl("create", "rolebinding", "secrets", "--clusterrole=piloop-node-secrets", "--serviceaccount=piloop-system:piloop-node")
 	for _, node := range started.Nodes {
@@ -26,11 +26,16 @@ func newCluster(nodes int) *cluster {
 	return c
 }
 
-// everywhere runs the specs with each engine on the embedded server, and with Pi in a real cluster of three nodes.
-func everywhere(subject string, specs func(), labels ...string) bool { //nolint:unparam // As with Describe, the result lets it be called at the top of a file.
-	return onEachEngine(subject, specs, labels...) && inCluster(subject, specs)
+// everywhere covers both engines and both kinds of API server in two runs: the builtin engine on the embedded server,
+// and Pi in a real cluster of three nodes.
+//
+//nolint:unparam // As with Describe, the result lets it be called at the top of a file.
+func everywhere(subject string, specs func(), labels ...string) bool {
+	onBuiltin(subject, specs, labels...)
+	return inCluster(subject, specs)
 }
 
+// onEachEngine is for behaviour that each engine implements for itself. Each Turn with Pi costs a start of Pi.
 func onEachEngine(subject string, specs func(), labels ...string) bool {
 	Describe(subject+", with Pi,", Label(labels...), specs)
 	return onBuiltin(subject, specs, labels...)
@@ -44,8 +49,12 @@ func onBuiltin(subject string, specs func(), labels ...string) bool {
 	return Describe(subject+", builtin,", Label(append(labels, "builtin")...), func() {
 		BeforeEach(func() {
 			usual := shared
-			DeferCleanup(func() { shared, engine = usual, v1alpha1.EnginePi })
-			shared, engine = sharedBuiltin, v1alpha1.EngineBuiltin
+			DeferCleanup(func() {
+				shared = usual
+				engine = v1alpha1.EnginePi
+			})
+			shared = sharedBuiltin
+			engine = v1alpha1.EngineBuiltin
 		})
 		definingBuiltin = true
 		specs()
@@ -53,11 +62,12 @@ func onBuiltin(subject string, specs func(), labels ...string) bool {
 	})
 }
 
-// withPi is It, for what only Pi has.
-func withPi(text string, body func()) {
-	if !definingBuiltin {
-		It(text, Offset(1), body)
+// longUnless leaves a variant to `make test-long`, unless it is among the variants that stand for it in CI.
+func longUnless(inCI bool) Labels {
+	if inCI {
+		return Label()
 	}
+	return Label("long")
 }
 
 var clusterSpecs []func()
@@ -75,6 +85,7 @@ var _ = Describe("in a cluster,", Ordered, ContinueOnFailure, SpecPriority(1), L
 		DeferCleanup(func() { shared = embedded })
 		shared = newCluster(3)
 	})
+	Describe("a new Session", placementSpecs)
 	for _, define := range clusterSpecs {
 		define()
 	}
