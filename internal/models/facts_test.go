@@ -172,7 +172,10 @@ var _ = Describe("an endpoint", func() {
 	It("that is Ollama loads its model for a Turn only, and is asked again while its window is too small", func() {
 		var window atomic.Int64
 		window.Store(4096)
-		model, endpoints, clock, answers := ollama(&window), NewEndpoints(), clocks.NewFakeClock(time.Unix(1e9, 0)), make(chan bool, 9)
+		model := ollama(&window)
+		endpoints := NewEndpoints()
+		clock := clocks.NewFakeClock(time.Unix(1e9, 0))
+		answers := make(chan bool, 9)
 		endpoints.clock = clock
 		endpoints.OnUpdate(func() { answers <- true })
 		afterAnswer := func(look func(engine.Model) (EndpointInfo, bool)) []any {

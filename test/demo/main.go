@@ -58,7 +58,8 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
-	fmt.Println("The model in this demo is a script on loopback, so it needs no key.\nPi, its tools, the API server and SQLite are real.")
+	fmt.Println("The model in this demo is a script on loopback, so it needs no key.")
+	fmt.Println("Pi, its tools, the API server and SQLite are real.")
 	model := scripted.Start()
 	defer model.Close()
 	home, err := os.MkdirTemp("", "piloop-demo-")
@@ -90,13 +91,17 @@ func run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if err := errors.Join(resources(ctx, server), piloop(server, "logs", "session/demo")); err != nil {
+	if err := resources(ctx, server); err != nil {
+		return err
+	}
+	if err := piloop(server, "logs", "session/demo"); err != nil {
 		return err
 	}
 
 	show([]string{"sh", "test.sh"})
 	test := exec.CommandContext(ctx, "sh", "test.sh")
-	test.Dir, test.Stdout = session.Status.WorkDir, os.Stdout
+	test.Dir = session.Status.WorkDir
+	test.Stdout = os.Stdout
 	return test.Run()
 }
 
@@ -105,7 +110,8 @@ func show(command []string) { fmt.Printf("\n$ %s\n", shellescape.QuoteCommand(co
 func piloop(server *rig.Server, args ...string) error {
 	show(append([]string{"piloop"}, args...))
 	command := server.Command(args...)
-	command.Stdout, command.Stderr = os.Stdout, os.Stderr
+	command.Stdout = os.Stdout
+	command.Stderr = os.Stderr
 	return command.Run()
 }
 
@@ -115,30 +121,37 @@ func resources(ctx context.Context, server *rig.Server) error {
 	for _, resource := range []string{"settings", "nodeagents", "sessions", "turns"} {
 		body, err := api.Get().AbsPath("/apis", v1alpha1.GroupVersion.String(), resource).
 			SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").DoRaw(ctx)
+		if err != nil {
+			return err
+		}
 		var table metav1.Table
-		if err := errors.Join(err, json.Unmarshal(body, &table)); err != nil {
+		if err := json.Unmarshal(body, &table); err != nil {
 			return err
 		}
 		fmt.Printf("\nAs `kubectl get %s` shows them:\n", resource)
-		out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-		var heading metav1.TableRow
-		for _, column := range table.ColumnDefinitions {
-			heading.Cells = append(heading.Cells, strings.ToUpper(column.Name))
-		}
-		for _, row := range append([]metav1.TableRow{heading}, table.Rows...) {
-			for i, cell := range row.Cells {
-				if cell == nil {
-					cell = ""
-				}
-				if table.ColumnDefinitions[i].Priority == 0 {
-					fmt.Fprint(out, cell, "\t")
-				}
-			}
-			fmt.Fprintln(out)
-		}
-		if err := out.Flush(); err != nil {
+		if err := printTable(table); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func printTable(table metav1.Table) error {
+	out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	var heading metav1.TableRow
+	for _, column := range table.ColumnDefinitions {
+		heading.Cells = append(heading.Cells, strings.ToUpper(column.Name))
+	}
+	for _, row := range append([]metav1.TableRow{heading}, table.Rows...) {
+		for i, cell := range row.Cells {
+			if cell == nil {
+				cell = ""
+			}
+			if table.ColumnDefinitions[i].Priority == 0 {
+				fmt.Fprint(out, cell, "\t")
+			}
+		}
+		fmt.Fprintln(out)
+	}
+	return out.Flush()
 }

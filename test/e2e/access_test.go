@@ -28,7 +28,8 @@ func (c *cluster) user(namespace string, roles ...string) *rig.Host {
 	host, err := c.real.Account(namespace, name)
 	Expect(err).NotTo(HaveOccurred())
 	for _, role := range roles {
-		c.kubectl("create", "rolebinding", unique("binding"), "-n", namespace, "--clusterrole="+strings.TrimPrefix(role, "clusterrole.rbac.authorization.k8s.io/"),
+		c.kubectl("create", "rolebinding", unique("binding"), "-n", namespace,
+			"--clusterrole="+strings.TrimPrefix(role, "clusterrole.rbac.authorization.k8s.io/"),
 			"--serviceaccount="+namespace+":"+name)
 	}
 	return host
@@ -37,7 +38,8 @@ func (c *cluster) user(namespace string, roles ...string) *rig.Host {
 // aggregatedTo lists the ClusterRoles that a cluster's controller manager would merge into these.
 func (c *cluster) aggregatedTo(roles ...string) (names []string) {
 	for _, role := range roles {
-		names = append(names, rig.Lines(c.kubectl("get", "clusterroles", "-o", "name", "-l", "rbac.authorization.k8s.io/aggregate-to-"+role+"=true"))...)
+		names = append(names,
+			rig.Lines(c.kubectl("get", "clusterroles", "-o", "name", "-l", "rbac.authorization.k8s.io/aggregate-to-"+role+"=true"))...)
 	}
 	return names
 }
@@ -51,7 +53,8 @@ func (c *cluster) roleWith(verbs, resources string) string {
 
 var _ = inCluster("access", func() {
 	It("to a transcript takes sessions/log in its namespace, and the proxy grants nothing by itself", func() {
-		session, team := shared.newSession(), unique("team")
+		session := shared.newSession()
+		team := unique("team")
 		turn := shared.run(session, does("echo work >file"))
 		shared.kubectl("create", "namespace", team)
 		logs := []string{"logs", "-n", "default", "session/" + session.Name}
@@ -81,12 +84,16 @@ var _ = inCluster("access", func() {
 		piloop("run --repo . --model large --session " + name + " " + does("echo 2 >app/file"))
 		Expect(piloop("diff session/" + name + " | git apply; cat file")).To(Equal("2"))
 		Expect(piloop("cp session/" + name + ":app/file copy; cat copy")).To(Equal("2"))
-		model.On(doctorsPrompt, scripted.Use("ls", map[string]any{}), scripted.Say("ok"))
+		model.On(doctorPrompt, scripted.Use("ls", map[string]any{}), scripted.Say("ok"))
 		Expect(piloop("doctor")).To(have.Words("you may not read them", "ok    the default model"))
-		Expect(fails(editor.Kubectl("patch", "session", name, "-n", team, "--subresource=status", "--type=merge", "-p", "{}"))).To(ContainSubstring("Forbidden"))
+		Expect(fails(editor.Kubectl("patch", "session", name, "-n", team, "--subresource=status", "--type=merge", "-p", "{}"))).
+			To(ContainSubstring("Forbidden"))
 
 		session := rig.NewSession(unique("session"))
-		session.Namespace, session.Spec.Env = team, []v1alpha1.NamedValue{fromSecret("TOKEN", shared.secret(team, "token", map[string]string{"key": "dummy-token"}), "key")}
+		session.Namespace = team
+		session.Spec.Env = []v1alpha1.NamedValue{
+			fromSecret("TOKEN", shared.secret(team, "token", map[string]string{"key": "dummy-token"}), "key"),
+		}
 		Expect(shared.Create(ctx, session)).To(Succeed())
 		turn := shared.send(session, script())
 		shared.await(turn, have.Waiting(reason.AccessDenied, "kubectl create rolebinding"))
@@ -96,34 +103,40 @@ var _ = inCluster("access", func() {
 	})
 
 	It("of a node agent ends at what is its own", func() {
-		own, other := shared.real.Nodes[0], shared.real.Nodes[1]
+		own := shared.real.Nodes[0]
+		other := shared.real.Nodes[1]
 		mine, theirs := shared.sessionOn(own), shared.sessionOn(other)
 		patch := func(object, patch string, flags ...string) []string {
 			return append([]string{"patch", object, "--type=merge", "-p", patch}, flags...)
 		}
 		const label = `{"metadata":{"labels":{"a":"b"}}}`
 		succeeds(own.Host.Kubectl(patch("session/"+mine.Name, label)...))
-		Expect(fails(own.Host.Kubectl(patch("session/"+mine.Name, `{"spec":{"stopped":true}}`)...))).To(ContainSubstring("may change no spec"))
+		Expect(fails(own.Host.Kubectl(patch("session/"+mine.Name, `{"spec":{"stopped":true}}`)...))).
+			To(ContainSubstring("may change no spec"))
 		Expect(fails(own.Host.Kubectl(patch("session/"+theirs.Name, label)...))).To(ContainSubstring("its own node's"))
 		Expect(fails(own.Host.Kubectl("delete", "turn", shared.run(mine, script()).Name))).To(ContainSubstring("may delete nothing"))
-		for _, made := range []string{manifest("Session", "own", struct{}{}), manifest("Turn", "own", v1alpha1.TurnSpec{SessionName: v1alpha1.ObjectName(theirs.Name), Prompt: "Hello."})} {
+		for _, made := range []string{manifest("Session", "own", struct{}{}),
+			manifest("Turn", "own", v1alpha1.TurnSpec{SessionName: v1alpha1.ObjectName(theirs.Name), Prompt: "Hello."})} {
 			Expect(fails(kubectl(own.Host, made, "create", "-f", "-"))).To(ContainSubstring("only the Session and the Turn of a subagent"))
 		}
-		for _, object := range [][]string{{"nodeagent/" + other.Node, "--subresource=status"}, {"lease/piloop-node-" + other.Node}, {"lease/piloop-controller"}} {
+		for _, name := range []string{"nodeagent/" + other.Node, "lease/piloop-node-" + other.Node, "lease/piloop-controller"} {
 			Eventually(func() string { // The object may change between the two commands.
-				current := shared.kubectl("get", object[0], "-n", v1alpha1.SystemNamespace, "-o", "json")
-				if path := "/apis/piloop.dev/v1alpha1/nodeagents/" + other.Node + "/status"; len(object) > 1 {
+				current := shared.kubectl("get", name, "-n", v1alpha1.SystemNamespace, "-o", "json")
+				if strings.HasPrefix(name, "nodeagent/") {
+					path := "/apis/piloop.dev/v1alpha1/nodeagents/" + other.Node + "/status"
 					return fails(kubectl(own.Host, current, "replace", "--raw", path, "-f", "-"))
 				}
 				return fails(kubectl(own.Host, current, "replace", "-f", "-"))
 			}).Should(ContainSubstring("its own node's"))
 		}
-		for _, question := range []string{"list secrets -n default", "get secrets -n kube-system", "create agents", "delete sessions", "patch apiservices", "get sessions --subresource=log"} {
+		for _, question := range []string{"list secrets -n default", "get secrets -n kube-system", "create agents",
+			"delete sessions", "patch apiservices", "get sessions --subresource=log"} {
 			Expect(fails(own.Host.Kubectl(strings.Fields("auth can-i "+question)...))).To(HavePrefix("no"), question)
 		}
 		// It asks for a new controller's certificate only when its cache is behind.
 		succeeds(own.Host.Kubectl("get", "apiservice", aggregation.APIService().GetName()))
-		Expect(shared.output(mine, attempts(map[string]string{"read the node's token": "cat " + own.Host.Kubeconfig()}))).To(Equal("tried\n"))
+		Expect(shared.output(mine, attempts(map[string]string{"read the node's token": "cat " + own.Host.Kubeconfig()}))).
+			To(Equal("tried\n"))
 	})
 
 	It("that a policy of the cluster's denies to a node shows in the Turn", func() {
@@ -150,7 +163,9 @@ var _ = inCluster("access", func() {
 		impostor, err := identity.New("piloop-controller", aggregation.ServiceHost)
 		Expect(err).NotTo(HaveOccurred())
 		for _, certificates := range [][]tls.Certificate{nil, {impostor.Certificate}} {
-			stranger := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, Certificates: certificates}}}
+			stranger := &http.Client{
+				Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, Certificates: certificates}},
+			}
 			get := func(pod *rig.Pod) (int, error) {
 				request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+pod.Address+":9443"+path, nil)
 				request.Header = http.Header{"X-Remote-User": {"admin"}, "X-Remote-Group": {"system:masters"}}
@@ -172,16 +187,20 @@ var _ = inCluster("the manifests", func() {
 
 	It("pass a server-side dry run with no warning, and discovery has none either", func() {
 		for _, source := range [][]string{{"-k", config("default")}, {"-R", "-f", config("samples")}} {
-			Expect(stderr(finish(start(shared.Kubectl(append([]string{"apply", "--dry-run=server", "--validate=strict"}, source...)...))))).To(BeEmpty())
+			Expect(stderr(finish(start(shared.Kubectl(append([]string{"apply", "--dry-run=server", "--validate=strict"}, source...)...))))).
+				To(BeEmpty())
 		}
 		Expect(stderr(finish(start(shared.Kubectl("api-resources"))))).To(BeEmpty())
 	})
 
 	It("would meet the restricted standard, but for the node's disk and the step that shares it", func() {
-		complaints := stderr(finish(start(shared.Kubectl("label", "--dry-run=server", "--overwrite", "namespace", v1alpha1.SystemNamespace, "pod-security.kubernetes.io/enforce=restricted"))))
-		Expect(rig.Lines(complaints)[1:]).To(HaveExactElements(MatchRegexp(`^Warning: piloop-node-.*: restricted volume types, runAsNonRoot != true, runAsUser=0$`)))
-		Expect(shared.kubectl("get", "daemonset", "piloop-node", "-n", v1alpha1.SystemNamespace, "-o",
-			"jsonpath={.spec.template.spec.securityContext.runAsNonRoot} {.spec.template.spec.containers[*].securityContext.runAsUser}")).To(Equal("true "))
+		complaints := stderr(finish(start(shared.Kubectl("label", "--dry-run=server", "--overwrite", "namespace",
+			v1alpha1.SystemNamespace, "pod-security.kubernetes.io/enforce=restricted"))))
+		Expect(rig.Lines(complaints)[1:]).
+			To(HaveExactElements(MatchRegexp(`^Warning: piloop-node-.*: restricted volume types, runAsNonRoot != true, runAsUser=0$`)))
+		const users = "{.spec.template.spec.securityContext.runAsNonRoot} {.spec.template.spec.containers[*].securityContext.runAsUser}"
+		Expect(shared.kubectl("get", "daemonset", "piloop-node", "-n", v1alpha1.SystemNamespace, "-o", "jsonpath="+users)).
+			To(Equal("true "))
 	})
 })
 
@@ -193,7 +212,8 @@ var _ = inCluster("the nightly sample", func() {
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(server.Close)
 
-		c, sample := shared, filepath.Join(rig.Root(), "config", "samples", "cluster", "nightly.yaml")
+		c := shared
+		sample := filepath.Join(rig.Root(), "config", "samples", "cluster", "nightly.yaml")
 		c.kubectl("apply", "-f", sample)
 		c.secret("default", "app-git", map[string]string{"ssh-privatekey": server.PrivateKey, "known_hosts": server.KnownHosts})
 		var job batchv1.CronJob

@@ -33,7 +33,8 @@ func (c *cluster) sendAfter(name string, session *v1alpha1.Session, prompt strin
 
 var _ = inCluster("spec.after", func() {
 	It("joins the reviews of the sample, from any node", func() {
-		model.On("Review clean.sh for the harm that it can do.", scripted.Use("read", task{"path": "clean.sh"}), scripted.Say("It can empty /."))
+		model.On("Review clean.sh for the harm that it can do.", scripted.Use("read", object{"path": "clean.sh"}),
+			scripted.Say("It can empty /."))
 		model.On("Review clean.sh for how clear it is to its user.", scripted.Say("It has no usage."))
 		model.On("Join these reviews into one list.\nOn safety: It can empty /.\nOn clarity: It has no usage.", scripted.Say("Two faults."))
 		shared.kubectl("apply", "-f", filepath.Join(rig.Root(), "config", "samples", "teams", "review.yaml"))
@@ -56,7 +57,8 @@ var _ = onBuiltin("a Turn with spec.after", func() {
 		Expect(shared.RunTurn(ctx, shortLived)).To(Succeed())
 		shared.sendAfter(second, other, script(scripted.Say("Two")))
 		Expect(shared.finished(later.Name)).To(have.Succeeded())
-		Expect(model.Requests(mark + " {previous}")).To(HaveExactElements(HaveField("Body", ContainSubstring(mark+` Two\n\nOne {previous} | One {previous} | {previous}`))))
+		Expect(model.Requests(mark + " {previous}")).
+			To(HaveExactElements(HaveField("Body", ContainSubstring(mark+` Two\n\nOne {previous} | One {previous} | {previous}`))))
 		shared.awaitGone(shortLived)
 	})
 })
@@ -67,7 +69,8 @@ var _ = onBuiltin("spec.after", func() {
 	}
 
 	It("fails down a chain, unless any outcome will do", func() {
-		session, root := shared.newSession(), unique("root")
+		session := shared.newSession()
+		root := unique("root")
 		next := shared.sendAfter(unique("next"), shared.newSession(), script(), root)
 		last := shared.sendAfter(unique("last"), shared.newSession(), script(), "absent", next.Name)
 		shared.sendAfter(root, session, script(scripted.Refuse(401, "bad key")))
@@ -89,11 +92,14 @@ var _ = onBuiltin("spec.after", func() {
 		Expect(shared.finished(shared.sendAfter(unique("use"), session, "{previous}", half.Name+"?").Name)).To(failed("was cut"))
 		Expect(shared.finished(shared.sendAfter(unique("use"), session, "{previous.typo}", "absent").Name)).To(
 			have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, "{previous.typo}"))
-		Expect(fails(shared.Kubectl("patch", "turn", long.Name, "--type=merge", "-p", `{"spec":{"after":[{"name":"a"}]}}`))).To(ContainSubstring("cannot change"))
+		Expect(fails(shared.Kubectl("patch", "turn", long.Name, "--type=merge", "-p", `{"spec":{"after":[{"name":"a"}]}}`))).
+			To(ContainSubstring("cannot change"))
 	})
 
 	It("reports a cycle, and lets the rest go on", func() {
-		session, a, b := shared.newSession(), unique("a"), unique("b")
+		session := shared.newSession()
+		a := unique("a")
+		b := unique("b")
 		shared.sendAfter(a, session, script(), b)
 		shared.sendAfter(b, shared.newSession(), script(), a)
 		later := shared.send(session, script())

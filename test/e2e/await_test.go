@@ -22,7 +22,7 @@ func (c *cluster) awaitRequest(turn *v1alpha1.Turn) {
 }
 
 // awaitProcesses returns when the Turn has started this many of the processes.
-func (c *cluster) awaitProcesses(turn *v1alpha1.Turn, processes brood, count int) {
+func (c *cluster) awaitProcesses(turn *v1alpha1.Turn, processes sleepers, count int) {
 	GinkgoHelper()
 	c.awaitDuring(turn, func() any { return processes.alive() }, HaveLen(count))
 }

@@ -34,7 +34,8 @@ type tab struct {
 // browse fails the spec if the page's script throws, or its content security policy refuses anything.
 func browse(url string) *tab {
 	GinkgoHelper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(rig.Chromium()), chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(rig.Chromium()),
+		chromedp.WindowSize(1280, 900), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(time.Minute))
 	if os.Geteuid() == 0 {
@@ -67,9 +68,9 @@ func browse(url string) *tab {
 
 func (t *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	GinkgoHelper()
-	patient, cancel := context.WithTimeout(t.ctx, time.Minute)
+	bounded, cancel := context.WithTimeout(t.ctx, time.Minute)
 	defer cancel()
-	Expect(chromedp.Do(patient, steps...)).To(Succeed())
+	Expect(chromedp.Do(bounded, steps...)).To(Succeed())
 }
 
 func (t *tab) visit(url string) {
@@ -85,7 +86,12 @@ func (t *tab) value(expression string) func() (any, error) {
 
 // text is what a user can see in the elements.
 func (t *tab) text(selector string) func() (any, error) {
-	return t.value(fmt.Sprintf(`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility()).map((e) => e.innerText).join("\n")`, selector))
+	return t.value(
+		fmt.Sprintf(`[...document.querySelectorAll(%q)].filter((e) => e.checkVisibility()).map((e) => e.innerText).join("\n")`, selector))
+}
+
+func (t *tab) count(selector string) func() (any, error) {
+	return t.value(fmt.Sprintf(`document.querySelectorAll(%q).length`, selector))
 }
 
 // press uses the keyboard, as the control's user could.
@@ -96,6 +102,10 @@ func (t *tab) press(selector string) {
 
 func (t *tab) typeInto(selector, keys string) {
 	GinkgoHelper()
-	Eventually(t.value(fmt.Sprintf(`{ const e = document.querySelector(%q); e?.focus(); e === document.activeElement && !!document.querySelector(".live") }`, selector))).Should(BeTrue(), selector)
+	Eventually(
+		t.value(
+			fmt.Sprintf(
+				`{ const e = document.querySelector(%q); e?.focus(); e === document.activeElement && !!document.querySelector(".live") }`,
+				selector))).Should(BeTrue(), selector)
 	t.do(chromedp.KeyEvent(keys))
 }

@@ -27,14 +27,18 @@ var _ = Describe("piloop run, with Pi,", func() {
 		var terminals []*gexec.Session
 		prompts := [][]string{{script(), script()}, {script(), script()}}
 		for _, own := range prompts {
-			shell := exec.CommandContext(ctx, "sh", "-ec", `"$0" run --model m1 --base-url "$1" "$2"; "$0" run --continue "$3"`, binary, model.URL(), own[0], own[1])
-			shell.Env, shell.Dir, shell.SysProcAttr = host.Env, host.Home, &syscall.SysProcAttr{Setsid: true}
+			shell := exec.CommandContext(ctx, "sh", "-ec", `"$0" run --model m1 --base-url "$1" "$2"; "$0" run --continue "$3"`,
+				binary, model.URL(), own[0], own[1])
+			shell.Env = host.Env
+			shell.Dir = host.Home
+			shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 			terminals = append(terminals, start(shell))
 		}
 		for i, terminal := range terminals {
 			Expect(finish(terminal)).To(gexec.Exit(0))
 			Expect(stderr(terminal)).To(MatchRegexp(`session/run-\w+ turn/run-\w+-\w+ on the local server in ` + host.DataDir()))
-			Expect(model.Requests(prompts[i][1])).To(HaveExactElements(HaveField("Body", And(ContainSubstring(prompts[i][0]), Not(ContainSubstring(prompts[1-i][0]))))))
+			Expect(model.Requests(prompts[i][1])).
+				To(HaveExactElements(HaveField("Body", And(ContainSubstring(prompts[i][0]), Not(ContainSubstring(prompts[1-i][0]))))))
 		}
 		Expect(strings.Count(stderr(terminals[0])+stderr(terminals[1]), "Started a server")).To(Equal(1))
 
@@ -60,7 +64,8 @@ var _ = Describe("piloop run, with Pi,", func() {
 
 var _ = onBuiltin("piloop run", func() {
 	It("picks up a key that was exported after the server had started", func() {
-		host, prompt := newHost(), script()
+		host := newHost()
+		prompt := script()
 		Expect(fails(host.Command("run", prompt))).To(have.Words("ANTHROPIC_API_KEY", "--base-url"))
 		Expect(fails(runWithModel(host, "--api-key-env", "MY_KEY", prompt))).To(have.Words("invalid_configuration", "${MY_KEY}"))
 		host.Env = append(host.Env, "MY_KEY="+dummyKey)
@@ -72,7 +77,8 @@ var _ = onBuiltin("piloop run", func() {
 		host := newHost("FIRST_KEY=" + dummyKey)
 		succeeds(runWithModel(host, "--session", "first", "--api-key-env", "FIRST_KEY", script()))
 		other := rig.NewHost(binary, host.Home, "SECOND_KEY="+dummyKey)
-		Expect(fails(runWithModel(other, "--api-key-env", "SECOND_KEY", script()))).To(have.Words("does not have this terminal's SECOND_KEY", "piloop down"))
+		Expect(fails(runWithModel(other, "--api-key-env", "SECOND_KEY", script()))).
+			To(have.Words("does not have this terminal's SECOND_KEY", "piloop down"))
 		succeeds(other.Command("run", "--session", "first", script()))
 
 		c := up(newHost(), "--idle-timeout=1h")
@@ -82,19 +88,24 @@ var _ = onBuiltin("piloop run", func() {
 
 	It("stops the local server that KUBECONFIG names, and no other", func() {
 		named, standard := up(newHost()), up(newHost())
-		Expect(fails(rig.NewHost(binary, standard.Home, "KUBECONFIG=/no/such/cluster").Command("down"))).To(ContainSubstring("not a local one"))
+		Expect(fails(rig.NewHost(binary, standard.Home, "KUBECONFIG=/no/such/cluster").Command("down"))).
+			To(ContainSubstring("not a local one"))
 		succeeds(rig.NewHost(binary, standard.Home, "KUBECONFIG="+named.Kubeconfig()).Command("down"))
 		Eventually(named.Exited()).Should(BeClosed())
 		Expect(standard.Exited()).NotTo(BeClosed())
 	})
 
 	It("applies --model to its own Session only", func() {
-		c, own, later, other := up(newHost(), modelFlags()...), script(), script(), script()
+		c := up(newHost(), modelFlags()...)
+		own := script()
+		later := script()
+		other := script()
 		succeeds(c.Command("run", "--model", "m2", own))
 		succeeds(c.Command("run", "--continue", later))
 		succeeds(c.Command("run", "--detach", "--model", "m1", "--base-url", model.URL()+"/elsewhere", script()))
 		succeeds(c.Command("run", other))
-		Expect([]string{model.Requests(own)[0].Model, model.Requests(later)[0].Model, model.Requests(other)[0].Model}).To(Equal([]string{"m2", "m2", "m1"}))
+		Expect([]string{model.Requests(own)[0].Model, model.Requests(later)[0].Model, model.Requests(other)[0].Model}).
+			To(Equal([]string{"m2", "m2", "m1"}))
 	})
 })
 
@@ -102,7 +113,8 @@ var _ = onBuiltin("the output of piloop run", func() {
 	It("streams the answer as it is written, with no escape of the model's", func() {
 		hold := make(chan struct{})
 		// The tool's second gives the command time to subscribe before the message begins.
-		run := start(shared.Command("run", "-o", "text", script(scripted.Bash(`printf '\033]0;x\007'; sleep 2`), scripted.Reply{Chunks: []string{"So far\x1b[2J."}, Hold: hold})))
+		run := start(shared.Command("run", "-o", "text",
+			script(scripted.Bash(`printf '\033]0;x\007'; sleep 2`), scripted.Reply{Chunks: []string{"So far\x1b[2J."}, Hold: hold})))
 		Eventually(run.Out.Contents).Should(ContainSubstring(`So far\x1b[2J.`))
 		close(hold)
 		Expect(finish(run)).To(gexec.Exit(0))
@@ -115,7 +127,8 @@ var _ = onBuiltin("the output of piloop run", func() {
 	})
 
 	It("says what it waits for", func() {
-		session, hold := shared.newSession(), make(chan struct{})
+		session := shared.newSession()
+		hold := make(chan struct{})
 		first := shared.send(session, script(scripted.Reply{Chunks: []string{"ok"}, Hold: hold}))
 		run := start(shared.Command("run", "--session", session.Name, script()))
 		Eventually(run.Err.Contents).Should(have.Words("pi_session_busy", first.Name))
@@ -167,31 +180,39 @@ var _ = onBuiltin("piloop logs", func() {
 	It("prints a Session or one Turn, as text or as events", func() {
 		first, second := script(scripted.Say("First answer.")), script(scripted.Say("Second answer."))
 		turns := shared.converse(v1alpha1.SessionSpec{}, first, second)
-		Expect(succeeds(shared.Command("logs", "session/"+turns[0].SessionKey().Name))).To(have.Words("> "+first, "First answer.", "Second answer."))
-		Expect(succeeds(shared.Command("logs", "turn/"+turns[1].Name))).To(And(ContainSubstring("Second answer."), Not(ContainSubstring("First"))))
-		Expect(rig.Lines(succeeds(shared.Command("logs", "turn.piloop.dev/"+turns[1].Name, "-o", "jsonl")))).To(And(HaveLen(6), HaveEach(HavePrefix(`{"seq":`))))
+		Expect(succeeds(shared.Command("logs", "session/"+turns[0].SessionKey().Name))).
+			To(have.Words("> "+first, "First answer.", "Second answer."))
+		Expect(succeeds(shared.Command("logs", "turn/"+turns[1].Name))).
+			To(And(ContainSubstring("Second answer."), Not(ContainSubstring("First"))))
+		Expect(rig.Lines(succeeds(shared.Command("logs", "turn.piloop.dev/"+turns[1].Name, "-o", "jsonl")))).
+			To(And(HaveLen(6), HaveEach(HavePrefix(`{"seq":`))))
 	})
 
 	It("shows only the present Turn of a name that was used before", func() {
-		turn, again := shared.converse(v1alpha1.SessionSpec{}, script(scripted.Say("Earlier.")))[0], script(scripted.Say("Later."))
+		turn := shared.converse(v1alpha1.SessionSpec{}, script(scripted.Say("Earlier.")))[0]
+		again := script(scripted.Say("Later."))
 		shared.kubectl("delete", "turn", turn.Name)
 		shared.apply(manifest("Turn", turn.Name, v1alpha1.TurnSpec{SessionName: turn.Spec.SessionName, Prompt: again}))
-		Expect(succeeds(shared.Command("logs", "-f", "turn/"+turn.Name))).To(And(ContainSubstring("Later."), Not(ContainSubstring("Earlier."))))
+		Expect(succeeds(shared.Command("logs", "-f", "turn/"+turn.Name))).
+			To(And(ContainSubstring("Later."), Not(ContainSubstring("Earlier."))))
 	})
 })
 
 var _ = It("piloop import prints Agents that apply, or nothing if any file is bad", func() {
-	dir, name := tempDir(), unique("imported")
+	dir := tempDir()
+	name := unique("imported")
 	write(filepath.Join(dir, "a.md"), "---\nname: "+name+"\ntools: Read, WebFetch\n---\nkey: \"yes\" \x1b\n")
 	write(filepath.Join(dir, "none.md"), "---\nname: "+name+"-none\ntools: WebFetch\n---\n")
 	imported := finish(start(shell(dir, "$PILOOP import *.md")))
 	Expect(stderr(imported)).To(have.Words("a.md: tools not carried over", "WebFetch"))
 	shared.apply(stdout(imported))
-	Expect(shared.kubectl("get", "agent", name, name+"-none", "-o", "jsonpath={.items[*].spec.system}|{.items[*].spec.tools[*].name}|{.items[1].spec}")).
+	Expect(shared.kubectl("get", "agent", name, name+"-none", "-o",
+		"jsonpath={.items[*].spec.system}|{.items[*].spec.tools[*].name}|{.items[1].spec}")).
 		To(Equal("key: \"yes\" \x1b|read|{\"tools\":[]}"))
 
 	refused := finish(start(shell(dir, "$PILOOP import a.md a.md absent.md")))
-	Expect([]any{refused.ExitCode(), stdout(refused), stderr(refused)}).To(HaveExactElements(1, "", have.Words("is that of a.md too", "absent.md: no such file")))
+	Expect([]any{refused.ExitCode(), stdout(refused), stderr(refused)}).
+		To(HaveExactElements(1, "", have.Words("is that of a.md too", "absent.md: no such file")))
 })
 
 var _ = It("piloop version names the Pi that it needs", func() {

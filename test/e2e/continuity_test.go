@@ -19,43 +19,8 @@ import (
 	"github.com/piloop/piloop/test/scripted"
 )
 
-func read(path ...string) string {
-	GinkgoHelper()
-	content, err := os.ReadFile(filepath.Join(path...))
-	Expect(err).NotTo(HaveOccurred())
-	return string(content)
-}
-
-func write(path, content string) {
-	GinkgoHelper()
-	Expect(os.WriteFile(path, []byte(content), 0o600)).To(Succeed())
-}
-
-func rewrite(path, pattern, replacement string) {
-	GinkgoHelper()
-	content := read(path)
-	Expect(content).To(MatchRegexp(pattern))
-	write(path, regexp.MustCompile(pattern).ReplaceAllString(content, replacement))
-}
-
 func (c *cluster) conversationOf(session *v1alpha1.Session) string {
 	return filepath.Join(c.dataDirOf(session), "pi-sessions", session.ID()+".jsonl")
-}
-
-func (c *cluster) fork(source, turn string) *v1alpha1.Session {
-	GinkgoHelper()
-	fork := rig.NewSession(unique("fork"))
-	fork.Spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(source), TurnName: v1alpha1.ObjectName(turn)}
-	Expect(c.Create(ctx, fork)).To(Succeed())
-	return fork
-}
-
-// memoryOf runs a Turn, and returns what the model was sent.
-func (c *cluster) memoryOf(session *v1alpha1.Session) string {
-	GinkgoHelper()
-	prompt := script()
-	Expect(c.run(session, prompt)).To(have.Succeeded())
-	return model.Requests(prompt)[0].Body
 }
 
 var _ = Describe("a conversation", func() {
@@ -79,7 +44,8 @@ var _ = Describe("a conversation", func() {
 	It("is not deleted under another owner, and says so", func() {
 		session := shared.newSession()
 		Expect(shared.run(session, script())).To(have.Succeeded())
-		write(shared.conversationOf(session)+".lease", `{"version":1,"ownerId":"other","pid":1,"host":"elsewhere","expiresAt":"2999-01-01T00:00:00Z"}`)
+		write(shared.conversationOf(session)+".lease",
+			`{"version":1,"ownerId":"other","pid":1,"host":"elsewhere","expiresAt":"2999-01-01T00:00:00Z"}`)
 		shared.kubectl("delete", "session", session.Name, "--wait=false")
 		Eventually(shared.current(session)).Should(And(have.NoCondition(v1alpha1.ConditionReady),
 			have.Condition(v1alpha1.ConditionSessionBusy, "True", reason.SessionBusy, "elsewhere")))
@@ -88,7 +54,8 @@ var _ = Describe("a conversation", func() {
 	})
 
 	It("is refused when damaged, across a restart, until it is repaired", func() {
-		c, first := up(newHost(), modelFlags()...), script()
+		c := up(newHost(), modelFlags()...)
+		first := script()
 		session := c.newSession()
 		Expect(c.run(session, first)).To(have.Succeeded())
 		intact := read(c.conversationOf(session))
@@ -100,11 +67,12 @@ var _ = Describe("a conversation", func() {
 		Expect(c.Stop()).To(Succeed())
 		c = up(c.Host)
 		c.kubectl("patch", "session", session.Name, "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":null}}`)
-		Eventually(c.current(session)).Should(And(have.Stalled(reason.ResumeRefused), have.Condition(v1alpha1.ConditionContinuity, "False", reason.ResumeRefused)))
+		Eventually(c.current(session)).
+			Should(And(have.Stalled(reason.ResumeRefused), have.Condition(v1alpha1.ConditionContinuity, "False", reason.ResumeRefused)))
 
 		write(c.conversationOf(session), intact)
 		Eventually(c.current(session)).Should(And(have.Ready(), have.Condition(v1alpha1.ConditionContinuity, "True", reason.Verified)))
-		Expect(c.memoryOf(session)).To(ContainSubstring(first))
+		Expect(c.nextRequestBody(session)).To(ContainSubstring(first))
 	})
 
 	It("ends its Turn with storage_failed when every write to a database fails, and stays whole", func() {
@@ -120,8 +88,10 @@ var _ = onBuiltin("a conversation", func() {
 
 // expectRecoveryFromFileLimit limits the size of a server's files during one Turn.
 func expectRecoveryFromFileLimit(limit uint64) {
-	c, hold := up(newHost(), modelFlags()...), make(chan struct{})
-	session, first := c.newSession(), script()
+	c := up(newHost(), modelFlags()...)
+	hold := make(chan struct{})
+	session := c.newSession()
+	first := script()
 	Expect(c.run(session, first)).To(have.Succeeded())
 	prompt := script(scripted.Reply{Thinking: strings.Repeat("x", 9<<20), Chunks: []string{"Too long."}, Hold: hold})
 	run := start(c.Command("run", "--session", session.Name, prompt))
@@ -137,8 +107,8 @@ func expectRecoveryFromFileLimit(limit uint64) {
 
 	Expect(finish(run).ExitCode()).To(Equal(1))
 	Expect(stdout(run) + stderr(run)).To(have.Words("storage_failed", "Free some space"))
-	Expect(c.memoryOf(session)).To(ContainSubstring(first))
-	expectSound(c, session)
+	Expect(c.nextRequestBody(session)).To(ContainSubstring(first))
+	expectConsistentLog(c, session)
 }
 
 // newForkSource returns a Session with two finished Turns, and files of every kind.
@@ -154,26 +124,30 @@ var _ = everywhere("a fork", func() {
 		source, first, second := newForkSource()
 		fork := shared.fork(source.Name, first.Name)
 		Expect(shared.run(fork, script(scripted.Bash("echo two >inside; pwd >where"), scripted.Say("Changed.")))).To(have.Succeeded())
-		Expect(shared.memoryOf(fork)).To(And(have.Words(first.Spec.Prompt, "was forked"), Not(ContainSubstring(second.Spec.Prompt))))
+		Expect(shared.nextRequestBody(fork)).To(And(have.Words(first.Spec.Prompt, "was forked"), Not(ContainSubstring(second.Spec.Prompt))))
 
-		Eventually(shared.current(fork)).Should(And(have.Ready(), have.Condition(v1alpha1.ConditionContinuity, "True", reason.Verified, first.Name)))
+		Eventually(shared.current(fork)).
+			Should(And(have.Ready(), have.Condition(v1alpha1.ConditionContinuity, "True", reason.Verified, first.Name)))
 		copied := fork.Status.WorkDir
-		Expect([]string{read(copied, "src/file"), read(copied, "where"), read(source.Status.WorkDir, "src/file")}).To(Equal([]string{"two\n", copied + "\n", "one\n"}))
+		Expect([]string{read(copied, "src/file"), read(copied, "where"), read(source.Status.WorkDir, "src/file")}).
+			To(Equal([]string{"two\n", copied + "\n", "one\n"}))
 		Expect(os.Stat(filepath.Join(copied, "run"))).To(HaveField("Mode()", os.FileMode(0o750)))
 		Expect(os.Readlink(filepath.Join(copied, "outside"))).To(Equal("/etc"))
-		Expect(shared.memoryOf(source)).To(And(ContainSubstring(second.Spec.Prompt), Not(ContainSubstring("Changed."))))
+		Expect(shared.nextRequestBody(source)).To(And(ContainSubstring(second.Spec.Prompt), Not(ContainSubstring("Changed."))))
 
-		Expect(fails(kubectl(shared.Host, "", "patch", "session", fork.Name, "--type=merge", "-p", `{"spec":{"forkFrom":null}}`))).To(ContainSubstring("cannot change"))
+		Expect(fails(kubectl(shared.Host, "", "patch", "session", fork.Name, "--type=merge", "-p", `{"spec":{"forkFrom":null}}`))).
+			To(ContainSubstring("cannot change"))
 		shared.kubectl("delete", "session", source.Name)
-		Expect(shared.memoryOf(fork)).To(ContainSubstring(first.Spec.Prompt))
+		Expect(shared.nextRequestBody(fork)).To(ContainSubstring(first.Spec.Prompt))
 	})
 })
 
 var _ = Describe("a fork, with Pi,", func() {
 	It("has a conversation file of its own", func() {
 		source, first, _ := newForkSource()
-		before, fork := read(shared.conversationOf(source)), shared.fork(source.Name, first.Name)
-		shared.memoryOf(fork)
+		before := read(shared.conversationOf(source))
+		fork := shared.fork(source.Name, first.Name)
+		shared.nextRequestBody(fork)
 		header, _, _ := strings.Cut(read(shared.conversationOf(fork)), "\n")
 		Expect(header).To(And(ContainSubstring(fork.Status.WorkDir), Not(ContainSubstring(strings.TrimPrefix(source.ID(), "sess_")))))
 		Expect(read(shared.conversationOf(source))).To(Equal(before))
@@ -183,12 +157,15 @@ var _ = Describe("a fork, with Pi,", func() {
 		source, first, second := newForkSource()
 		rewrite(shared.conversationOf(source), regexp.QuoteMeta(second.Spec.Prompt), "tampered")
 		Expect(shared.run(source, script())).To(have.Ended(v1alpha1.TurnFailed, reason.ResumeRefused))
-		Expect(shared.memoryOf(shared.fork(source.Name, ""))).To(And(ContainSubstring(first.Spec.Prompt), Not(ContainSubstring("tampered"))))
-		Expect(shared.run(shared.fork(source.Name, second.Name), script())).To(have.Ended(v1alpha1.TurnFailed, reason.ResumeRefused, "turnName"))
+		Expect(shared.nextRequestBody(shared.fork(source.Name, ""))).
+			To(And(ContainSubstring(first.Spec.Prompt), Not(ContainSubstring("tampered"))))
+		Expect(shared.run(shared.fork(source.Name, second.Name), script())).
+			To(have.Ended(v1alpha1.TurnFailed, reason.ResumeRefused, "turnName"))
 
 		Expect(os.Remove(shared.conversationOf(source))).To(Succeed())
 		bare := shared.fork(source.Name, "")
-		Eventually(shared.current(bare)).Should(And(have.Ready(), have.Condition(v1alpha1.ConditionContinuity, "True", reason.Verified, "no history")))
+		Eventually(shared.current(bare)).
+			Should(And(have.Ready(), have.Condition(v1alpha1.ConditionContinuity, "True", reason.Verified, "no history")))
 		Expect(read(bare.Status.WorkDir, "src/file")).To(Equal("one\n"))
 	})
 })
@@ -197,7 +174,8 @@ var _ = onBuiltin("a fork", func() {
 	It("waits until its source is idle, and is not starved by the source's next Turn", func() {
 		source, _, _ := newForkSource()
 		hold := make(chan struct{})
-		running := shared.send(source, script(scripted.Reply{Hold: hold, Calls: scripted.Bash("echo late >src/file").Calls}, scripted.Say("Done.")))
+		running := shared.send(source,
+			script(scripted.Reply{Hold: hold, Calls: scripted.Bash("echo late >src/file").Calls}, scripted.Say("Done.")))
 		later := shared.send(source, script(scripted.Bash("echo later >src/file"), scripted.Say("Done.")))
 		shared.await(running, have.Running())
 		fork := shared.fork(source.Name, "")
@@ -206,7 +184,8 @@ var _ = onBuiltin("a fork", func() {
 
 		close(hold)
 		Expect([]*v1alpha1.Turn{shared.finished(turn.Name), shared.finished(later.Name)}).To(HaveEach(have.Succeeded()))
-		Expect(model.Requests(turn.Spec.Prompt)[0].Body).To(And(ContainSubstring(running.Spec.Prompt), Not(ContainSubstring(later.Spec.Prompt))))
+		Expect(model.Requests(turn.Spec.Prompt)[0].Body).
+			To(And(ContainSubstring(running.Spec.Prompt), Not(ContainSubstring(later.Spec.Prompt))))
 		Eventually(shared.current(fork)).Should(have.Ready())
 		Expect(read(fork.Status.WorkDir, "src/file")).To(Equal("late\n"))
 	})

@@ -32,10 +32,12 @@ func pageOf(link string, session *v1alpha1.Session) string {
 	return link + "sessions/" + session.Namespace + "/" + session.Name
 }
 
-// unbroken holds if the page has one run of events, with no gap and no repeat, that ends at this one.
-func (t *tab) unbroken(last int64) {
+// expectEventsUpTo holds if the page has one run of events, with no gap and no repeat, that ends at this one.
+func (t *tab) expectEventsUpTo(last int64) {
 	GinkgoHelper()
-	Eventually(t.value(`[...document.querySelectorAll("#transcript > [id]")].map((e) => Number(e.id.slice(6))).reduce((a, b) => a + 1 === b ? b : -2)`)).Should(BeEquivalentTo(last))
+	const lastInSequence = `[...document.querySelectorAll("#transcript > [id]")]
+		.map((e) => Number(e.id.slice(6))).reduce((a, b) => a + 1 === b ? b : -2)`
+	Eventually(t.value(lastInSequence)).Should(BeEquivalentTo(last))
 }
 
 var _ = onBuiltin("the dashboard", func() {
@@ -49,14 +51,17 @@ var _ = onBuiltin("the dashboard", func() {
 		elsewhere.Namespace = "other"
 		Expect(c.OpenSession(ctx, elsewhere)).To(Succeed())
 		c.run(elsewhere, script(scripted.Refuse(401, "bad key")))
-		session, lost := c.sessionWith(v1alpha1.SessionSpec{AgentName: c.cautiousAgent()}), c.newSession()
+		session := c.sessionWith(v1alpha1.SessionSpec{AgentName: c.cautiousAgent()})
+		lost := c.newSession()
 		asking := c.send(session, does("echo 'a <b>' >file"))
 		queued := c.send(session, "Tidy the garden.")
 		c.run(lost, script())
 		Expect(os.RemoveAll(lost.Status.WorkDir)).To(Succeed())
 		c.run(lost, script())
-		c.kubectl("patch", "settings", "default", "--type=json", "-p", `[{"op":"add","path":"/spec/models/-","value":{"name":"m2","baseURL":"${UNSET}"}}]`)
-		Eventually(t.text("#concerns")).Should(MatchRegexp(`(?s)Needs you 3.*settings/default.*\$\{UNSET\}.*Export it.*turn/` + asking.Name + `.*echo 'a <b>' >file.*pi_resume_refused.*Restore`))
+		c.kubectl("patch", "settings", "default", "--type=json", "-p",
+			`[{"op":"add","path":"/spec/models/-","value":{"name":"m2","baseURL":"${UNSET}"}}]`)
+		Eventually(t.text("#concerns")).Should(MatchRegexp(`(?s)Needs you 3.*settings/default.*\$\{UNSET\}.*Export it.*turn/` +
+			asking.Name + `.*echo 'a <b>' >file.*pi_resume_refused.*Restore`))
 		Eventually(t.text("#turns")).Should(have.Words(fmt.Sprintf(`pi_session_busy Turn %q comes earlier`, asking.Name), "bad key"))
 		Eventually(t.text("#charts figcaption")).Should(MatchRegexp(`Turns 5 2 failed\nTokens 220`))
 
@@ -79,7 +84,8 @@ var _ = onBuiltin("the dashboard", func() {
 	})
 
 	It("streams a transcript, and sends, approves, steers, cancels, stops and forks by keyboard", func() {
-		session, hold := shared.sessionWith(v1alpha1.SessionSpec{AgentName: shared.cautiousAgent()}), make(chan struct{})
+		session := shared.sessionWith(v1alpha1.SessionSpec{AgentName: shared.cautiousAgent()})
+		hold := make(chan struct{})
 		t := browse(pageOf(dashboard(shared.Host), session))
 		Eventually(t.text("main")).Should(ContainSubstring("Nothing has been said"))
 		send := func(prompt string) {
@@ -128,16 +134,23 @@ var _ = onBuiltin("the dashboard", func() {
 		defer outside.Close()
 		tags := fmt.Sprintf(`<img src="%s" onerror="document.title=1"><script>document.title=1</script>`, outside.URL)
 		session := shared.newSession()
-		shared.run(session, model.On(tags, scripted.Reply{Thinking: tags, Calls: scripted.Use("write", task{"path": "<img src=x>", "content": tags}).Calls},
-			scripted.Use(tags, task{tags: tags}), scripted.Say(tags+"\n\nText "+tags+" ![secret]("+outside.URL+") [run](javascript:alert(1)) [near](../../live) \u202eend &#x202e;entity\n\n| a |\n|--:|\n| b |")))
+		shared.run(session, model.On(tags, scripted.Reply{
+			Thinking: tags, Calls: scripted.Use("write", object{"path": "<img src=x>", "content": tags}).Calls,
+		},
+			scripted.Use(tags, object{tags: tags}), scripted.Say(tags+"\n\nText "+tags+" ![secret]("+outside.URL+
+				") [run](javascript:alert(1)) [near](../../live) \u202eend &#x202e;entity\n\n| a |\n|--:|\n| b |")))
 		link := dashboard(shared.Host)
 		t := browse(pageOf(link, session))
-		Expect(t.text(".agent")()).To(have.Words("Text <img src=", "<script>document.title=1</script>", "Image: secret", `\u202eend \u202eentity`))
-		Expect(t.value(`[...document.querySelectorAll(".agent a")].map((a) => a.origin + " " + a.rel)`)()).To(HaveEach(outside.URL + " noreferrer noopener"))
+		Expect(t.text(".agent")()).
+			To(have.Words("Text <img src=", "<script>document.title=1</script>", "Image: secret", `\u202eend \u202eentity`))
+		Expect(t.value(`[...document.querySelectorAll(".agent a")].map((a) => a.origin + " " + a.rel)`)()).
+			To(HaveEach(outside.URL + " noreferrer noopener"))
 		Expect(t.text(".agent td[align=right]")()).To(Equal("b"))
-		for _, page := range []string{pageOf(link, session), pageOf(link, session) + "?view=diff", pageOf(link, session) + "?view=timeline", link + "?text=" + url.QueryEscape(tags[:9])} {
+		for _, page := range []string{pageOf(link, session), pageOf(link, session) + "?view=diff",
+			pageOf(link, session) + "?view=timeline", link + "?text=" + url.QueryEscape(tags[:9])} {
 			t.visit(page)
-			Expect(t.value(`document.querySelectorAll("main img, main script").length + ":" + document.body.textContent.includes("<img src")`)()).To(Equal("0:true"), page)
+			Expect(t.count("main img, main script")()).To(BeZero(), page)
+			Expect(t.value(`document.body.textContent.includes("<img src")`)()).To(BeTrue(), page)
 		}
 		Expect(fetched.Load()).To(BeZero())
 	})
@@ -154,36 +167,40 @@ var _ = onBuiltin("the dashboard", func() {
 			use := events.NewToolUse("bash", []byte(`{"command":"true"}`))
 			filler = append(filler, use, events.NewToolResult(use.ID, "fine", false))
 		}
-		Expect([]error{log.Append(session.ID(), append(filler, events.NewText(events.AgentMessage, "The end."))...), log.Close()}).To(HaveEach(Succeed()))
+		Expect(log.Append(session.ID(), append(filler, events.NewText(events.AgentMessage, "The end."))...)).To(Succeed())
+		Expect(log.Close()).To(Succeed())
 
 		c = up(c.Host)
 		t := browse(pageOf(dashboard(c.Host), session) + "#event-1")
-		t.unbroken(400)
+		t.expectEventsUpTo(400)
 		t.press("#later")
-		t.unbroken(800)
+		t.expectEventsUpTo(800)
 		t.press("#end")
-		t.unbroken(100007)
-		Eventually(t.value(`document.querySelector("#transcript").childElementCount + " " + document.querySelectorAll("div > .result").length`)).Should(Equal("400 1"))
+		t.expectEventsUpTo(100007)
+		Eventually(t.count("#transcript > *")).Should(BeEquivalentTo(400))
+		Eventually(t.count("div > .result")).Should(BeEquivalentTo(1))
 		t.press("#earlier")
-		Eventually(t.value(`document.querySelector("#transcript").childElementCount + " " + document.querySelectorAll(".call .result").length`)).Should(Equal("800 399"))
+		Eventually(t.count("#transcript > *")).Should(BeEquivalentTo(800))
+		Eventually(t.count(".call .result")).Should(BeEquivalentTo(399))
 
-		children := newBrood()
-		c.send(session, script(children.linger()))
+		children := newSleepers()
+		c.send(session, script(children.block()))
 		Eventually(children.alive).Should(HaveLen(1))
 		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
 		Eventually(t.text("#outage")).Should(ContainSubstring("cannot be reached"))
 		c = up(c.Host)
-		t.unbroken(c.run(session, script()).Status.LastSeq)
+		t.expectEventsUpTo(c.run(session, script()).Status.LastSeq)
 		Eventually(t.text("#outage")).Should(BeEmpty())
 
 		By("a tab that is hidden for a while, and so closes its stream")
 		show := func(hidden bool) {
-			Expect(t.value(fmt.Sprintf(`Object.defineProperty(document, "hidden", {value: %t, configurable: true}), document.dispatchEvent(new Event("visibilitychange"))`, hidden))()).To(BeTrue())
+			Expect(t.value(fmt.Sprintf(`Object.defineProperty(document, "hidden", {value: %t, configurable: true}),
+				document.dispatchEvent(new Event("visibilitychange"))`, hidden))()).To(BeTrue())
 		}
 		show(true)
 		missed := c.run(session, script())
 		show(false)
-		t.unbroken(missed.Status.LastSeq)
+		t.expectEventsUpTo(missed.Status.LastSeq)
 		c.kubectl("delete", "session", session.Name)
 		Eventually(t.text("#summary")).Should(ContainSubstring("Deleted"))
 
@@ -199,10 +216,11 @@ var _ = onBuiltin("the dashboard", func() {
 		c := up(newHost(), modelFlags()...)
 		session := c.newSession()
 		first := c.run(session, script())
-		c.run(session, then(slices.Repeat([]scripted.Reply{scripted.Use("read", task{"path": "none"})}, 110)...))
+		c.run(session, calling(slices.Repeat([]scripted.Reply{scripted.Use("read", object{"path": "none"})}, 110)...))
 		page := pageOf(dashboard(c.Host), session)
 		t := browse(page + "#event-1")
-		Eventually(t.value(`document.getElementById("event-1")?.getBoundingClientRect().top ?? -1000`)).WithTimeout(5 * time.Second).Should(BeNumerically("~", 0, 200))
+		Eventually(t.value(`document.getElementById("event-1")?.getBoundingClientRect().top ?? -1000`)).
+			WithTimeout(5 * time.Second).Should(BeNumerically("~", 0, 200))
 
 		t.visit(page + "?view=timeline&turn=" + first.Name)
 		Expect(t.text("caption")()).To(HavePrefix("turn/" + first.Name))
@@ -230,7 +248,8 @@ var _ = onBuiltin("the dashboard", func() {
 		Expect(err).NotTo(HaveOccurred())
 
 		pasted := exec.CommandContext(ctx, "sh", "-ec", fmt.Sprint(printed, shown, "; cat answer"))
-		pasted.Env, pasted.Dir = stranger.Env, tempDir()
+		pasted.Env = stranger.Env
+		pasted.Dir = tempDir()
 		Expect(pasted.CombinedOutput()).To(HaveSuffix("+42\n42\n"))
 	})
 
@@ -250,7 +269,8 @@ var _ = onBuiltin("the dashboard", func() {
 		}
 		origin := link[:strings.Index(link[len("http://"):], "/")+len("http://")]
 		Expect(origin).To(HavePrefix("http://127.0.0.1:"))
-		Expect(ask("GET", link)).To(And(HaveHTTPStatus(200), HaveHTTPHeaderWithValue("Content-Security-Policy", And(HavePrefix("default-src 'none'"), Not(ContainSubstring("unsafe"))))))
+		Expect(ask("GET", link)).To(And(HaveHTTPStatus(200),
+			HaveHTTPHeaderWithValue("Content-Security-Policy", And(HavePrefix("default-src 'none'"), Not(ContainSubstring("unsafe"))))))
 		Expect(ask("GET", origin+"/")).To(HaveHTTPStatus(401))
 		Expect(ask("GET", origin+"/"+strings.Repeat("A", 26)+"/")).To(HaveHTTPStatus(401))
 		Expect(ask("GET", link, "Host", "rebound.invalid:80")).To(HaveHTTPStatus(403))
@@ -259,7 +279,8 @@ var _ = onBuiltin("the dashboard", func() {
 		Expect(ask("GET", link+"sessions/default/nobody")).To(And(HaveHTTPStatus(404), HaveHTTPBody(ContainSubstring("not found"))))
 		Expect(shared.current(session)()).To(HaveField("Spec.Stopped", false))
 
-		resumed, err := ask("GET", pageOf(link, session)+"/live?after=1&uid="+string(session.UID), "Last-Event-ID", fmt.Sprint(turn.Status.LastSeq-1))
+		resumed, err := ask("GET", pageOf(link, session)+"/live?after=1&uid="+string(session.UID),
+			"Last-Event-ID", fmt.Sprint(turn.Status.LastSeq-1))
 		Expect(err).NotTo(HaveOccurred())
 		defer resumed.Body.Close()
 		var heard strings.Builder
@@ -274,7 +295,8 @@ var _ = inCluster("the dashboard", func() {
 	It("shows and does what its user may, and no more", func() {
 		namespace := unique("team")
 		shared.kubectl("create", "namespace", namespace)
-		session, hidden := rig.NewSession(unique("session")), shared.newSession()
+		session := rig.NewSession(unique("session"))
+		hidden := shared.newSession()
 		session.Namespace = namespace
 		Expect(shared.OpenSession(ctx, session)).To(Succeed())
 		link := dashboard(shared.user(namespace, shared.aggregatedTo("view")...), "-n", namespace)

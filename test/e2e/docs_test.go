@@ -64,7 +64,7 @@ func follow(c *cluster, script string) {
 	GinkgoHelper()
 	model.On("Fix the failing test.", scripted.Bash("touch fixed checkout/fixed"), scripted.Say("Fixed."))
 	model.On("Deploy.", scripted.Bash("true"), scripted.Bash("true"), scripted.Bash("true"), scripted.Say("Deployed."))
-	model.On(doctorsPrompt, scripted.Use("ls", task{}), scripted.Say("ok"))
+	model.On(doctorPrompt, scripted.Use("ls", object{}), scripted.Say("ok"))
 	command := shellOn(c.Host, readerSetup+"set -x\n"+script)
 	command.Env = append(command.Env, "CHECKOUT="+rig.Root())
 	run := finish(start(command))
@@ -89,21 +89,26 @@ func pagesToFollow() map[string]pageSetup {
 		"docs/kinds/session.md":   {},
 		"docs/kinds/nodeagent.md": {first: "kubectl wait --for=condition=Ready settings/default"},
 		"docs/kinds/turn.md": {
-			first:        "kubectl apply -f - <<'EOF'\n" + manifest("Session", "demo", task{}) + manifest("Turn", "plan", task{"sessionName": "demo", "prompt": "Plan."}) + "EOF",
+			first: "kubectl apply -f - <<'EOF'\n" + manifest("Session", "demo", object{}) +
+				manifest("Turn", "plan", object{"sessionName": "demo", "prompt": "Plan."}) + "EOF",
 			replacements: []string{"go test ./...", "test -f fixed", "{.status.output}'", "{.status.output}' | grep 'Succeeded: Fixed.'"},
 		},
-		"docs/commands.md":     {first: "echo Tidy up. >task.md"},
-		"docs/events.md":       {first: "piloop run --session demo Hello."},
-		"docs/repositories.md": {first: "echo dummy | tee token.txt deploy_key known_hosts", replacements: []string{"go test ./...", "make test", "url: http:", "url: https:"}},
+		"docs/commands.md": {first: "echo Tidy up. >task.md"},
+		"docs/events.md":   {first: "piloop run --session demo Hello."},
+		"docs/repositories.md": {
+			first:        "echo dummy | tee token.txt deploy_key known_hosts",
+			replacements: []string{"go test ./...", "make test", "url: http:", "url: https:"},
+		},
 		"docs/teams.md": {
 			first: `mkdir -p .claude/agents ~/.pi/agent/agents
 			printf -- '---\nname: %s\ndescription: Helps.\n---\nHelp.\n' worker >.claude/agents/worker.md
 			sed s/worker/scout/ .claude/agents/worker.md >~/.pi/agent/agents/scout.md`,
 		},
 		"docs/builtin.md": {
-			first: "next_call() {\nkubectl apply -f - >&2 <<'EOF'\n" + manifest("Session", "deploy", task{"agentName": "careful"}) +
-				manifest("Turn", "deploy", task{"sessionName": "deploy", "prompt": "Deploy."}) + `EOF
-			until kubectl get turn/deploy -o jsonpath='{.status.approval.toolUseID} {.spec.decision.toolUseID}' | awk -F '[ ]' '$1 && $1 != $2 {print $1}' | grep .; do test -e $KUBECONFIG || exit; done
+			first: "next_call() {\nkubectl apply -f - >&2 <<'EOF'\n" + manifest("Session", "deploy", object{"agentName": "careful"}) +
+				manifest("Turn", "deploy", object{"sessionName": "deploy", "prompt": "Deploy."}) + `EOF
+			until kubectl get turn/deploy -o jsonpath='{.status.approval.toolUseID} {.spec.decision.toolUseID}' |
+				awk -F '[ ]' '$1 && $1 != $2 {print $1}' | grep .; do test -e $KUBECONFIG || exit; done
 			}`,
 			replacements: []string{`"sevt_4NC7Q2XKJ5"`, `"'$(next_call)'"`, "sevt_4NC7Q2XKJ5", "$(next_call)"},
 		},
@@ -134,7 +139,8 @@ var _ = Describe("the manual", func() {
 	})
 
 	It("links only to pages and headings that exist, and names only files that do", func() {
-		link, file := regexp.MustCompile(`\]\(([^)#]*)(#[^)]*)?\)`), regexp.MustCompile("`((?:api|config|controllers|internal|pkg|test)/[\\w./-]+)`")
+		link := regexp.MustCompile(`\]\(([^)#]*)(#[^)]*)?\)`)
+		file := regexp.MustCompile("`((?:api|config|controllers|internal|pkg|test)/[\\w./-]+)`")
 		for _, page := range pages() {
 			text := read(rig.Root(), page)
 			for _, match := range link.FindAllStringSubmatch(text, -1) {

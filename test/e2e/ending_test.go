@@ -44,30 +44,30 @@ func expectClosed(all []events.Event, code string) {
 	Expect(rig.OfType(all, events.StatusIdle)).To(And(Equal(all[len(all)-1:]), HaveEach(HaveField("StopReason.Code", code))))
 }
 
-// ending is a prompt whose Turn starts processes of every kind, and then lingers.
-type ending struct {
-	children brood
+// busyTurn has a prompt whose Turn starts processes of every kind, and then blocks.
+type busyTurn struct {
+	children sleepers
 	prompt   string
 }
 
-// newEnding is made anew for each spec of the container.
-func newEnding() *ending {
-	e := &ending{}
+// newBusyTurn returns a value that is renewed for each spec of the container.
+func newBusyTurn() *busyTurn {
+	e := &busyTurn{}
 	BeforeEach(func() {
-		e.children = newBrood()
-		e.prompt = script(e.children.escape(), e.children.linger())
+		e.children = newSleepers()
+		e.prompt = script(e.children.detach(), e.children.block())
 	})
 	return e
 }
 
-func (e *ending) busy(c *cluster) (*v1alpha1.Session, *v1alpha1.Turn) {
+func (e *busyTurn) start(c *cluster) (*v1alpha1.Session, *v1alpha1.Turn) {
 	session := c.newSession()
 	turn := c.send(session, e.prompt)
-	c.awaitProcesses(turn, e.children, broodSize+1)
+	c.awaitProcesses(turn, e.children, detachedCount+1)
 	return session, turn
 }
 
-func (e *ending) expectEnded(c *cluster, session *v1alpha1.Session, turn *v1alpha1.Turn, phase v1alpha1.TurnPhase, code string) {
+func (e *busyTurn) expectEnded(c *cluster, session *v1alpha1.Session, turn *v1alpha1.Turn, phase v1alpha1.TurnPhase, code string) {
 	GinkgoHelper()
 	Expect(rig.Await(ctx, c, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
 	Expect(e.children.alive()).To(BeEmpty())
@@ -79,17 +79,17 @@ func (e *ending) expectEnded(c *cluster, session *v1alpha1.Session, turn *v1alph
 }
 
 var _ = everywhere("the end of a Turn leaves no process", func() {
-	e := newEnding()
+	e := newBusyTurn()
 
 	It("on spec.cancel", func() {
-		session, turn := e.busy(shared)
+		session, turn := e.start(shared)
 		shared.kubectl("patch", "turn", turn.Name, "--type=merge", "-p", `{"spec":{"cancel":true}}`)
 		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
 		Expect(rig.OfType(shared.eventsOf(turn), events.UserInterrupt)).To(HaveLen(1))
 	})
 
 	It("when its Session is deleted", func() {
-		session, _ := e.busy(shared)
+		session, _ := e.start(shared)
 		shared.kubectl("delete", "session", session.Name)
 		Expect(e.children.alive()).To(BeEmpty())
 		Expect(filepath.Glob(filepath.Join(session.Status.WorkDir, "..", "..", "*", session.ID()+"*"))).To(BeEmpty())
@@ -97,8 +97,8 @@ var _ = everywhere("the end of a Turn leaves no process", func() {
 
 	It("when it completes", func() {
 		hold := make(chan struct{})
-		turn := shared.send(shared.newSession(), script(e.children.escape(), scripted.Reply{Chunks: []string{"Done."}, Hold: hold}))
-		Eventually(e.children.alive).Should(HaveLen(broodSize))
+		turn := shared.send(shared.newSession(), script(e.children.detach(), scripted.Reply{Chunks: []string{"Done."}, Hold: hold}))
+		Eventually(e.children.alive).Should(HaveLen(detachedCount))
 		close(hold)
 		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
 		Expect(e.children.alive()).To(BeEmpty())
@@ -107,19 +107,19 @@ var _ = everywhere("the end of a Turn leaves no process", func() {
 })
 
 var _ = Describe("the end of a Turn with Pi leaves no process", func() {
-	e := newEnding()
+	e := newBusyTurn()
 
 	It("at its timeout", func() {
 		session := shared.newSession()
 		turn := rig.NewTurn(session, e.prompt)
 		turn.Spec.Timeout = &metav1.Duration{Duration: 8 * time.Second}
 		Expect(shared.Create(ctx, turn)).To(Succeed())
-		Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
+		Eventually(e.children.alive).Should(HaveLen(detachedCount + 1))
 		e.expectEnded(shared, session, turn, v1alpha1.TurnTimedOut, reason.TimedOut)
 	})
 
 	It("when its Session is stopped", func() {
-		session, turn := e.busy(shared)
+		session, turn := e.start(shared)
 		shared.kubectl("patch", "session", session.Name, "--type=merge", "-p", `{"spec":{"stopped":true}}`)
 		Expect(shared.finished(turn.Name)).To(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled, "stopped"))
 		Expect(e.children.alive()).To(BeEmpty())
@@ -128,7 +128,7 @@ var _ = Describe("the end of a Turn with Pi leaves no process", func() {
 
 	It("when the server shuts down in order, and a waiting Turn runs at the next start", func() {
 		c := up(newHost(), modelFlags()...)
-		session, turn := e.busy(c)
+		session, turn := e.start(c)
 		queued := c.send(session, script())
 		Expect(c.Signal(syscall.SIGINT)).To(Succeed())
 		Expect(e.children.alive()).To(BeEmpty())
@@ -141,7 +141,7 @@ var _ = Describe("the end of a Turn with Pi leaves no process", func() {
 
 	It("when the server is killed, and a restart does not wait for the dead lease", func() {
 		c := up(newHost(), modelFlags()...)
-		session, turn := e.busy(c)
+		session, turn := e.start(c)
 		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
 		Eventually(e.children.alive).Should(BeEmpty())
 
@@ -156,12 +156,13 @@ var _ = Describe("the end of a Turn with Pi leaves no process", func() {
 })
 
 var _ = onBuiltin("the end of a Turn leaves no process", func() {
-	e := newEnding()
+	e := newBusyTurn()
 
 	It("on piloop cancel, which launches none of the waiting Turns", func() {
-		session, turn := e.busy(shared)
+		session, turn := e.start(shared)
 		queued := shared.send(session, script())
-		Expect(succeeds(shared.Command("cancel", "session/"+session.Name))).To(Equal(fmt.Sprintf("turn/%s Cancelled\nturn/%s Cancelled\n", turn.Name, queued.Name)))
+		Expect(succeeds(shared.Command("cancel", "session/"+session.Name))).
+			To(Equal(fmt.Sprintf("turn/%s Cancelled\nturn/%s Cancelled\n", turn.Name, queued.Name)))
 		Expect(e.children.alive()).To(BeEmpty())
 		e.expectEnded(shared, session, turn, v1alpha1.TurnCancelled, reason.Cancelled)
 		Expect(model.Requests(queued.Spec.Prompt)).To(BeEmpty())
@@ -170,14 +171,14 @@ var _ = onBuiltin("the end of a Turn leaves no process", func() {
 
 	DescribeTable("on a signal to piloop run", func(signal syscall.Signal) {
 		run := start(shared.Command("run", "-o", "text", e.prompt))
-		Eventually(e.children.alive).Should(HaveLen(broodSize + 1))
+		Eventually(e.children.alive).Should(HaveLen(detachedCount + 1))
 		Expect(finish(run.Signal(signal))).To(gexec.Exit(130))
 		Expect(e.children.alive()).To(BeEmpty())
 		Expect(stdout(run)).To(ContainSubstring(" cancelled · "))
 	}, Entry("Ctrl-C", syscall.SIGINT), Entry("SIGTERM", syscall.SIGTERM))
 
 	It("when someone has stopped its supervisor", func() {
-		session, turn := e.busy(shared)
+		session, turn := e.start(shared)
 		supervisors, err := proctable.Family(func(p proctable.Process) bool { return p.Parent == shared.Process.Pid })
 		Expect(err).NotTo(HaveOccurred())
 		for _, process := range supervisors {
@@ -191,7 +192,7 @@ var _ = onBuiltin("the end of a Turn leaves no process", func() {
 	})
 
 	It("when it is deleted", func() {
-		session, turn := e.busy(shared)
+		session, turn := e.start(shared)
 		shared.kubectl("delete", "turn", turn.Name)
 		Expect(e.children.alive()).To(BeEmpty())
 		expectClosed(shared.eventsOf(turn), reason.Cancelled)
@@ -200,8 +201,8 @@ var _ = onBuiltin("the end of a Turn leaves no process", func() {
 
 	It("when a second signal stops the server at once", func() {
 		c := up(newHost(), append(modelFlags(), "--cleanup-timeout=1h")...)
-		e.busy(c)
-		release := pin(e.children.alive()[0])
+		e.start(c)
+		release := holdAtExit(e.children.alive()[0])
 		Expect(c.Process.Signal(syscall.SIGTERM)).To(Succeed())
 		Eventually(c.Output).Should(ContainSubstring("Stopping"))
 		Expect(c.Signal(syscall.SIGTERM)).To(MatchError("exit status 130"))
@@ -219,11 +220,11 @@ func cleanupPending(pid int) OmegaMatcher {
 // sendStuckTurn starts a Turn with a process that no signal ends until release is called.
 func (c *cluster) sendStuckTurn(session *v1alpha1.Session) (turn *v1alpha1.Turn, pid int, release func()) {
 	GinkgoHelper()
-	children := newBrood()
-	turn = c.send(session, script(children.linger()))
+	children := newSleepers()
+	turn = c.send(session, script(children.block()))
 	c.awaitProcesses(turn, children, 1)
 	pid = children.alive()[0]
-	return turn, pid, pin(pid)
+	return turn, pid, holdAtExit(pid)
 }
 
 var _ = Describe("a process that will not end, with Pi,", func() {
@@ -265,7 +266,8 @@ var _ = onBuiltin("a process that will not end", func() {
 		next := c.send(session, script())
 		Expect(c.Signal(syscall.SIGKILL)).NotTo(Succeed())
 		c = up(c.Host, shortCleanup...)
-		Eventually(c.current(turn)).Should(And(cleanupPending(pid), have.Condition(v1alpha1.ConditionSucceeded, "False", reason.Interrupted)))
+		Eventually(c.current(turn)).
+			Should(And(cleanupPending(pid), have.Condition(v1alpha1.ConditionSucceeded, "False", reason.Interrupted)))
 		c.await(next, have.Waiting(reason.CleanupPending))
 		concerns := browse(dashboard(c.Host)).text("#concerns")
 		Eventually(concerns).Should(have.Words("session/"+session.Name, reason.CleanupPending, fmt.Sprintf("sleep (pid %d)", pid)))

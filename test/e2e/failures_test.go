@@ -55,7 +55,7 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 	AfterEach(func() { _ = node.Signal(syscall.SIGKILL) })
 
 	It("holds its work and says why, and all resumes when it returns", func() {
-		running, release := c.held(session)
+		running, release := c.sendAndHold(session)
 		Expect(node.Process.Signal(syscall.SIGSTOP)).To(Succeed())
 		awaitSilence()
 		Expect(c.current(nodeAgentOf(node))()).To(unready(reason.NodeUnreachable))
@@ -65,7 +65,8 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 		Expect(c.Create(ctx, expiring)).To(Succeed())
 
 		c.await(waiting, have.Waiting(reason.NodeUnreachable, node.Node))
-		c.await(running, And(have.Running(), have.Condition(v1alpha1.ConditionFinished, "False", reason.NodeUnreachable, "may still be running")))
+		c.await(running,
+			And(have.Running(), have.Condition(v1alpha1.ConditionFinished, "False", reason.NodeUnreachable, "may still be running")))
 		Expect(succeeds(c.Command("cancel", "turn/"+cancelled.Name))).To(ContainSubstring("Cancelled"))
 		Expect(c.finished(expiring.Name)).To(have.Ended(v1alpha1.TurnTimedOut, reason.StartTimedOut))
 		Expect(fails(c.Command("logs", "session/"+session.Name))).To(have.Words(node.Node, "is silent"))
@@ -85,7 +86,7 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 	})
 
 	It("refuses to resume with an empty disk, and resumes once that is restored", Label("pi"), func() {
-		running, _ := c.held(session)
+		running, _ := c.sendAndHold(session)
 		abandoned := c.sessionOn(node)
 		Expect(node.Signal(syscall.SIGKILL)).NotTo(Succeed())
 		Eventually(processesIn).WithArguments(node.DataDir).Should(BeEmpty())
@@ -96,7 +97,8 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 		Eventually(c.current(session)).Should(And(have.Stalled(reason.ResumeRefused, "lost the Session's files"),
 			have.Condition(v1alpha1.ConditionContinuity, "False", reason.ResumeRefused), HaveField("Status.Usage.Requests", int64(2))))
 		refused := c.run(session, script())
-		Expect([]*v1alpha1.Turn{refused, c.run(c.fork(session.Name, ""), script())}).To(HaveEach(have.Ended(v1alpha1.TurnFailed, reason.ResumeRefused)))
+		Expect([]*v1alpha1.Turn{refused, c.run(c.fork(session.Name, ""), script())}).
+			To(HaveEach(have.Ended(v1alpha1.TurnFailed, reason.ResumeRefused)))
 		Expect(model.Requests(refused.Spec.Prompt)).To(BeEmpty())
 		Expect(fails(c.Command("logs", "session/"+session.Name))).To(ContainSubstring("lost the Session's files"))
 		Expect(session.Status.WorkDir).NotTo(BeAnExistingFile())
@@ -107,13 +109,14 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 		sh(filepath.Dir(node.DataDir), "cp -a "+node.DataDir+".saved "+node.DataDir)
 		restart()
 		Expect(c.output(session, "cat file")).To(Equal("kept\n"))
-		Expect(c.memoryOf(session)).To(ContainSubstring(first.Spec.Prompt))
+		Expect(c.nextRequestBody(session)).To(ContainSubstring(first.Spec.Prompt))
 		Eventually(c.current(nodeAgentOf(node))).Should(HaveField("Status.Unclaimed", []string{abandoned.Status.WorkDir}))
 	})
 
 	It("lets go of its Sessions once its NodeAgent is deleted, and stops its Turn if it returns after all", func() {
-		children, deleted := newBrood(), c.sessionOn(node)
-		running := c.send(session, script(children.linger()))
+		children := newSleepers()
+		deleted := c.sessionOn(node)
+		running := c.send(session, script(children.block()))
 		waiting := c.send(session, script())
 		c.awaitProcesses(waiting, children, 1)
 		Expect(node.Process.Signal(syscall.SIGSTOP)).To(Succeed())
@@ -144,8 +147,9 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 
 	It("shares its name with no other node, starts nothing new in a rollout, and lets a running Turn finish", func() {
 		Expect(c.real.NewNode(node.Node).Start(shortLease)).To(MatchError(ContainSubstring("another node agent has this name")))
-		running, release := c.held(session)
-		next, other := c.send(session, script()), c.sessionOn(node)
+		running, release := c.sendAndHold(session)
+		next := c.send(session, script())
+		other := c.sessionOn(node)
 		Expect(node.Process.Signal(syscall.SIGTERM)).To(Succeed())
 		Eventually(c.current(nodeAgentOf(node))).Should(unready(reason.NodeDraining))
 		Expect([]bool{node.Answers("/healthz"), node.Answers("/readyz")}).To(Equal([]bool{true, false}))
@@ -162,7 +166,7 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 		Expect([]*v1alpha1.Turn{c.finished(next.Name), c.finished(late.Name)}).To(HaveEach(have.Succeeded()))
 
 		By("interrupting what outlasts the drain timeout")
-		running, _ = c.held(session)
+		running, _ = c.sendAndHold(session)
 		Expect(node.Stop()).To(Succeed())
 		Expect(c.current(running)()).To(have.Ended(v1alpha1.TurnFailed, reason.Interrupted))
 	})
@@ -178,7 +182,8 @@ var _ = Describe("in a cluster of its own,", Ordered, ContinueOnFailure, SpecPri
 		successor := c.real.NewController()
 		Expect(successor.Start()).To(Succeed())
 		Expect(sample(scrape(successor), "piloop_sessions_busy")).To(BeEmpty(), "only the leader counts")
-		session, hold := c.newSession(), make(chan struct{})
+		session := c.newSession()
+		hold := make(chan struct{})
 		prompt := script(scripted.Bash("echo before"), scripted.Reply{Chunks: []string{"After."}, Hold: hold})
 		run := start(c.Command("run", "-o", "text", "--session", session.Name, prompt))
 		Eventually(run.Out.Contents).Should(ContainSubstring("│ before"))
@@ -195,8 +200,9 @@ var _ = Describe("in a cluster of its own,", Ordered, ContinueOnFailure, SpecPri
 	})
 
 	It("a Turn survives an outage of the API server, and its status catches up", func() {
-		session, node := c.newSession(), c.real.Nodes[0]
-		running, release := c.held(session)
+		session := c.newSession()
+		node := c.real.Nodes[0]
+		running, release := c.sendAndHold(session)
 		next := c.send(session, script())
 		c.await(next, have.Waiting(reason.SessionBusy))
 		Expect(c.real.APIServer.Signal(syscall.SIGKILL)).NotTo(Succeed())
@@ -236,7 +242,7 @@ var _ = Describe("in a cluster of its own,", Ordered, ContinueOnFailure, SpecPri
 	It("the manual can be followed", func() { followOperationsPage(c) })
 
 	It("piloop is uninstalled as documented, with no finalizer left", func() {
-		_, release := c.held(c.sessionOn(c.real.Nodes[0]))
+		_, release := c.sendAndHold(c.sessionOn(c.real.Nodes[0]))
 		defer release()
 		for _, line := range rig.Lines(between(read(rig.Root(), "docs", "operations.md"), "## Uninstall\n\n```sh\n", "```")) {
 			// With no controller manager here, a namespace never finishes deleting.
@@ -251,6 +257,7 @@ var _ = Describe("in a cluster of its own,", Ordered, ContinueOnFailure, SpecPri
 			}
 			c.kubectl(args[1:]...)
 		}
-		Eventually(c.kubectl).WithArguments("get", "crd,apiservice,clusterrole,clusterrolebinding", "-o", "name").ShouldNot(ContainSubstring("piloop"))
+		Eventually(c.kubectl).WithArguments("get", "crd,apiservice,clusterrole,clusterrolebinding", "-o", "name").
+			ShouldNot(ContainSubstring("piloop"))
 	})
 })

@@ -18,9 +18,12 @@ import (
 func install(script string) (target string) {
 	GinkgoHelper()
 	source, target := tempDir(), tempDir()
-	sh(source, "(cd "+rig.Root()+"; git -c safe.directory='*' ls-files -zco --exclude-standard | tar -c --null --ignore-failed-read -T -) | tar -x --no-same-owner; git init -q -b main; git add -A; git commit -qm piloop")
+	sh(source, "(cd "+rig.Root()+`
+		git -c safe.directory='*' ls-files -zco --exclude-standard | tar -c --null --ignore-failed-read -T -) | tar -x --no-same-owner
+		git init -q -b main; git add -A; git commit -qm piloop`)
 	command := exec.CommandContext(ctx, "bash", "-euo", "pipefail", "-c", script)
-	command.Dir, command.Env = source, append(os.Environ(), "TARGET="+target)
+	command.Dir = source
+	command.Env = append(os.Environ(), "TARGET="+target)
 	building := start(command).Wait(25 * time.Minute)
 	Expect(building.ExitCode()).To(BeZero(), stderr(building))
 	Expect(os.RemoveAll(source)).To(Succeed())
@@ -36,7 +39,7 @@ func expectMainJob(installed string) {
 
 	c := up(host, modelFlags()...)
 	team := c.newTeam()
-	turn := c.converse(team.session(c).Spec, then(single(team.write(does("echo installed >note")))))[0]
+	turn := c.converse(team.session(c).Spec, calling(single(team.write(does("echo installed >note")))))[0]
 	Expect(turn).To(have.Succeeded())
 	Expect(succeeds(c.Command("diff", "turn/"+turn.Name))).To(ContainSubstring("+installed"))
 	Eventually(browse(dashboard(host)).text("#turns")).Should(ContainSubstring(turn.Name))

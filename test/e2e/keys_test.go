@@ -33,8 +33,10 @@ dashboard() { :; }
 
 // followReadme fixes a failing test with the README's commands, and checks that the cost is shown.
 func followReadme(vendor, id string) {
-	model.On("Fix the failing test.", thinking(scripted.Bash("make test")), thinking(scripted.Use("read", task{"path": "checkout/calc.py"})),
-		thinking(scripted.Use("edit", task{"path": "checkout/calc.py", "edits": []task{{"oldText": "a - b", "newText": "a + b"}}})), scripted.Say("Fixed."))
+	model.On("Fix the failing test.", thinking(scripted.Bash("make test")),
+		thinking(scripted.Use("read", object{"path": "checkout/calc.py"})),
+		thinking(scripted.Use("edit", object{"path": "checkout/calc.py", "edits": []object{{"oldText": "a - b", "newText": "a + b"}}})),
+		scripted.Say("Fixed."))
 	before := len(model.AllRequests())
 	commands := asScript("README.md", "piloop run --repo", "piloop run --engine "+engine+" --repo")
 	screen := inTerminal(shellOn(withKeyOf(vendor), failingCheckout+commands+"make test")).finish()
@@ -52,15 +54,18 @@ var _ = onBuiltin("a user who has only a key", func() {
 	It("of OpenAI fixes a failing test, and sees the cost", func() { followReadme("OPENAI", "gpt-6.2-sol") })
 
 	It("sets the thinking level and the window with flags, and doctor tells where each value comes from", func() {
-		host, prompt := withKeyOf("ANTHROPIC"), script()
-		succeeds(host.Command("run", "--engine", engine, "--model", "anthropic/claude-opus-5-5", "--thinking", "xhigh", "--context-window", "200000", prompt))
+		host := withKeyOf("ANTHROPIC")
+		prompt := script()
+		succeeds(host.Command("run", "--engine", engine, "--model", "anthropic/claude-opus-5-5",
+			"--thinking", "xhigh", "--context-window", "200000", prompt))
 		request := model.Requests(prompt)[0]
 		Expect([]string{request.Model, settingsOf(request)["effort in force"]}).To(Equal([]string{"claude-opus-5-5", "xhigh"}))
 		Expect(gjson.Get(request.Body, "max_tokens").Int()).To(BeEquivalentTo(128_000))
 
-		model.On(doctorsPrompt, scripted.Use("ls", task{}), scripted.Say("ok"), scripted.Use("ls", task{}), scripted.Say("ok"))
+		model.On(doctorPrompt, scripted.Use("ls", object{}), scripted.Say("ok"), scripted.Use("ls", object{}), scripted.Say("ok"))
 		Expect(strings.Join(strings.Fields(succeeds(host.Command("doctor"))), " ")).To(have.Words(
-			"baseURL (environment) ${ANTHROPIC_BASE_URL}", "contextWindow (settings) 200000", "maxTokens (catalogue) 128000", "cost (catalogue) input $"))
+			"baseURL (environment) ${ANTHROPIC_BASE_URL}", "contextWindow (settings) 200000",
+			"maxTokens (catalogue) 128000", "cost (catalogue) input $"))
 		Expect(fails(host.Command("run", "--thinking", "hard", prompt))).To(have.Words("--thinking", "xhigh"))
 	})
 
@@ -68,7 +73,8 @@ var _ = onBuiltin("a user who has only a key", func() {
 		c := up(withKeyOf("ANTHROPIC"), "--engine", engine)
 		succeeds(c.Command("run", "--model", "haiku", script()))
 		for family, id := range map[string]string{"sonnet": "claude-sonnet-5-5", "haiku": "claude-haiku-", "opus": "claude-sonnet-5-5"} {
-			file, prompt := filepath.Join(c.Home, family+".md"), script()
+			file := filepath.Join(c.Home, family+".md")
+			prompt := script()
 			write(file, "---\nname: "+family+"\ndescription: Helps.\nmodel: "+family+"\n---\nHelp.\n")
 			c.apply(succeeds(c.Command("import", file)))
 			succeeds(c.Command("run", "--agent", family, prompt))
@@ -79,9 +85,11 @@ var _ = onBuiltin("a user who has only a key", func() {
 
 var _ = onBuiltin("Settings", func() {
 	It("show the values in force for each model, and the catalogue's prices count", func() {
-		Eventually(shared.kubectl).WithArguments("get", "settings/default", "-o", `jsonpath={.status.models[?(@.name=="claude")].values}`).Should(have.Words(
-			`{"name":"contextWindow","source":"catalogue","value":"1000000"}`, `{"name":"baseURL","source":"settings","value":"${MODEL_ROOT}/api.anthropic.com"}`))
-		turn := shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "claude"}), thoughtful())
+		Eventually(shared.kubectl).WithArguments("get", "settings/default", "-o", `jsonpath={.status.models[?(@.name=="claude")].values}`).
+			Should(have.Words(
+				`{"name":"contextWindow","source":"catalogue","value":"1000000"}`,
+				`{"name":"baseURL","source":"settings","value":"${MODEL_ROOT}/api.anthropic.com"}`))
+		turn := shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "claude"}), thinkingPrompt())
 		Expect(turn).To(have.Succeeded())
 		Expect(string(turn.Status.Usage.CostUSD)).To(MatchRegexp(`^0\.\d*[1-9]`))
 	})

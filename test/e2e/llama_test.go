@@ -31,7 +31,8 @@ var _ = Describe("a real llama-server", Ordered, ContinueOnFailure, SpecPriority
 	})
 
 	It("reports its window, which Settings then show", func() {
-		Eventually(c.kubectl).WithArguments("get", "settings/default", "-o", `jsonpath={.status.models[*].values[?(@.name=="contextWindow")]}`).Should(
+		Eventually(c.kubectl).
+			WithArguments("get", "settings/default", "-o", `jsonpath={.status.models[*].values[?(@.name=="contextWindow")]}`).Should(
 			Equal(strings.TrimSpace(strings.Repeat(`{"name":"contextWindow","source":"endpoint","value":"16384"} `, len(apis)))))
 	})
 

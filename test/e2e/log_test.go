@@ -76,7 +76,8 @@ func expectRequiredFields(variant any) {
 
 var _ = everywhere("the log endpoint", func() {
 	It("streams deltas while the model writes, and resumes from Last-Event-ID", func(ctx context.Context) {
-		session, hold := shared.newSession(), make(chan struct{})
+		session := shared.newSession()
+		hold := make(chan struct{})
 		path := logPath(session.Name, "?follow=true&after=0")
 		stream := ssestream.NewDecoder(request(ctx, shared.Config, path, ""))
 		shared.send(session, script(scripted.Reply{Chunks: []string{"One, ", "two."}, Hold: hold}))
@@ -86,12 +87,14 @@ var _ = everywhere("the log endpoint", func() {
 		for text != "One, two." {
 			event, seq := nextEvent(stream)
 			heard = append(heard, fmt.Sprint(seq, " ", event.Type))
-			if previewID += event.AsEventStart().Event.ID; event.Type == "event_delta" {
+			previewID += event.AsEventStart().Event.ID
+			if event.Type == "event_delta" {
 				Expect(event.AsEventDelta().EventID).To(Equal(previewID))
 				text += event.AsEventDelta().Delta.Content.Text
 			}
 		}
-		Expect(heard[:5]).To(Equal([]string{"1 user.message", "2 session.status_running", "3 span.model_request_start", "0 event_start", "0 event_delta"}))
+		Expect(heard[:5]).To(
+			Equal([]string{"1 user.message", "2 session.status_running", "3 span.model_request_start", "0 event_start", "0 event_delta"}))
 
 		resumed := ssestream.NewDecoder(request(ctx, shared.Config, path, "3"))
 		close(hold)
@@ -137,14 +140,17 @@ var _ = onBuiltin("the log endpoint", func() {
 		end := all[5].AsSpanModelRequestEnd()
 		expectRequiredFields(end.ModelUsage)
 		Expect(end).To(And(HaveField("ModelRequestStartID", all[2].AsSpanModelRequestStart().ID), HaveField("IsError", false)))
-		Expect([]int64{end.ModelUsage.InputTokens, end.ModelUsage.OutputTokens, end.ModelUsage.CacheReadInputTokens}).To(Equal([]int64{100, 10, 5}))
-		Expect(all[6].AsAgentToolUse()).To(And(HaveField("Name", "bash"), HaveField("Input", HaveKeyWithValue("command", "echo no; exit 1"))))
+		Expect([]int64{end.ModelUsage.InputTokens, end.ModelUsage.OutputTokens, end.ModelUsage.CacheReadInputTokens}).
+			To(Equal([]int64{100, 10, 5}))
+		Expect(all[6].AsAgentToolUse()).
+			To(And(HaveField("Name", "bash"), HaveField("Input", HaveKeyWithValue("command", "echo no; exit 1"))))
 		Expect(all[7].AsAgentToolResult()).To(And(HaveField("ToolUseID", all[6].ID), HaveField("IsError", true),
 			HaveField("Content", HaveExactElements(HaveField("Text", HavePrefix("no\n"))))))
 		Expect(all[9].AsSpanModelRequestEnd().IsError).To(BeTrue())
 		failure := all[10].AsSessionError().Error
 		expectRequiredFields(failure.AsAny())
-		Expect(failure).To(And(HaveField("Type", "model_request_failed_error"), HaveField("Message", ContainSubstring("bad key")), HaveField("RetryStatus.Type", "exhausted")))
+		Expect(failure).To(And(HaveField("Type", "model_request_failed_error"),
+			HaveField("Message", ContainSubstring("bad key")), HaveField("RetryStatus.Type", "exhausted")))
 		Expect(all[11].AsSessionStatusIdle().StopReason.Type).To(Equal("retries_exhausted"))
 		Expect(all[len(all)-1].AsSessionStatusIdle().StopReason.Type).To(Equal("end_turn"))
 	})
@@ -168,7 +174,8 @@ var _ = onBuiltin("the log endpoint", func() {
 
 	It("names what is wrong with a request", func() {
 		session := shared.newSession().Name
-		for query, words := range map[string]string{"?after=-1": "after must be", "?limit=x": "limit must be", "?limit=10001": "10000 or less", "?follow=yes": "true or false"} {
+		for query, words := range map[string]string{"?after=-1": "after must be", "?limit=x": "limit must be",
+			"?limit=10001": "10000 or less", "?follow=yes": "true or false"} {
 			Expect(fails(kubectl(shared.Host, "", "get", "--raw", logPath(session, query)))).To(have.Words("BadRequest", words))
 		}
 		Expect(fails(kubectl(shared.Host, "", "get", "--raw", logPath("nobody", "")))).To(have.Words("NotFound", `"nobody"`))

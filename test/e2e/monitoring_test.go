@@ -70,8 +70,9 @@ func promtool(stdin string, args ...string) *exec.Cmd {
 
 var _ = everywhere("monitoring", func() {
 	It("counts a Turn, its tokens and its cost once, and has each metric that the rules and the dashboard use", func() {
-		session, before := shared.sessionWith(v1alpha1.SessionSpec{Model: "priced"}), shared.metrics()
-		_, release := shared.held(session)
+		session := shared.sessionWith(v1alpha1.SessionSpec{Model: "priced"})
+		before := shared.metrics()
+		_, release := shared.sendAndHold(session)
 		second := shared.send(session, script(scripted.Refuse(401, "bad key")))
 		Eventually(func() float64 { return total(shared.metrics(), "piloop_sessions_busy") }).Should(BeNumerically(">=", 1))
 		release()
@@ -94,7 +95,9 @@ var _ = everywhere("monitoring", func() {
 		Expect(len(used)).To(BeNumerically(">", 20))
 		Eventually(func() []string {
 			metrics := shared.metrics()
-			return slices.DeleteFunc(slices.Clone(used), func(name string) bool { return regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(metrics) })
+			return slices.DeleteFunc(slices.Clone(used), func(name string) bool {
+				return regexp.MustCompile(`(?m)^` + name + `[ {]`).MatchString(metrics)
+			})
 		}).Should(BeEmpty())
 		Expect(shared.metrics()).NotTo(ContainSubstring(session.Name))
 	})
@@ -115,8 +118,10 @@ var _ = everywhere("monitoring", func() {
 
 var _ = onBuiltin("monitoring", func() {
 	It("writes a Turn's status only a few times a second, however fast its usage grows", func() {
-		turn := shared.send(shared.newSession(), script(append(slices.Repeat([]scripted.Reply{scripted.Use("read", map[string]any{"path": "AGENTS.md"})}, 100), scripted.Say("Done."))...))
-		begun, versions := time.Now(), 0
+		turn := shared.send(shared.newSession(), script(append(
+			slices.Repeat([]scripted.Reply{scripted.Use("read", map[string]any{"path": "AGENTS.md"})}, 100), scripted.Say("Done."))...))
+		begun := time.Now()
+		versions := 0
 		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, func() bool {
 			versions++
 			return turn.Finished()
@@ -138,10 +143,12 @@ var _ = Describe("promtool", func() {
 			Panels []struct{ Targets []struct{ Expr string } }
 		}
 		Expect(json.Unmarshal([]byte(read(monitoring("dashboard.json"))), &dashboard)).To(Succeed())
-		rules, path := "groups:\n- name: dashboard\n  rules:\n", filepath.Join(tempDir(), "rules.yaml")
+		rules := "groups:\n- name: dashboard\n  rules:\n"
+		path := filepath.Join(tempDir(), "rules.yaml")
 		for _, panel := range dashboard.Panels {
 			for _, target := range panel.Targets {
-				rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", len(rules), regexp.MustCompile(`\$__\w+`).ReplaceAllString(target.Expr, "5m"))
+				rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", len(rules),
+					regexp.MustCompile(`\$__\w+`).ReplaceAllString(target.Expr, "5m"))
 			}
 		}
 		write(path, rules)

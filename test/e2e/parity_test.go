@@ -21,14 +21,14 @@ import (
 // callID is the same in every conversation, and has a form that every provider keeps.
 const callID = "abcdefghi"
 
-// served is a model as Pi names it, with its provider's API and host.
-type served struct {
+// catalogueModel is a model as Pi names it, with its provider's API and host.
+type catalogueModel struct {
 	name, api, host, thinking string
 	// inCI is set for one model of each API.
 	inCI bool
 }
 
-var catalogueModels = []served{
+var catalogueModels = []catalogueModel{
 	{name: "anthropic/claude-sonnet-5-5", api: "anthropic-messages", host: "api.anthropic.com", inCI: true},
 	{name: "anthropic/claude-haiku-4-5", api: "anthropic-messages", host: "api.anthropic.com", thinking: "high"},
 	{name: "openai/gpt-6.2-sol", api: "openai-responses", host: "api.openai.com", inCI: true},
@@ -137,13 +137,15 @@ var _ = Describe("the requests for a model of the catalogue", Ordered, ContinueO
 		var spec v1alpha1.SettingsSpec
 		for _, m := range catalogueModels {
 			_, id, _ := strings.Cut(m.name, "/")
-			spec.Models = append(spec.Models, v1alpha1.Model{Name: m.name, ID: id, API: m.api, BaseURL: model.URLOf(m.host), APIKey: "${MODEL_KEY}"})
+			spec.Models = append(spec.Models, v1alpha1.Model{
+				Name: m.name, ID: id, API: m.api, BaseURL: model.URLOf(m.host), APIKey: "${MODEL_KEY}",
+			})
 		}
 		c = up(newHost(modelVariables()...), noStandbys)
 		c.apply(manifest("Settings", "default", spec))
 	})
 
-	through := func(engineName string, m served) ([]scripted.Request, *v1alpha1.Session) {
+	through := func(engineName string, m catalogueModel) ([]scripted.Request, *v1alpha1.Session) {
 		c.useEngine(engineName)
 		session := c.sessionWith(v1alpha1.SessionSpec{Model: m.name, Thinking: v1alpha1.ThinkingLevel(m.thinking)})
 		c.dataDirOf(session)
@@ -154,7 +156,9 @@ var _ = Describe("the requests for a model of the catalogue", Ordered, ContinueO
 		It("are those of Pi by hand for "+m.name, longUnless(m.inCI), func() {
 			onPi, session := through(v1alpha1.EnginePi, m)
 			onBuiltin, _ := through(v1alpha1.EngineBuiltin, m)
-			pi := rig.ByHand{Home: tempDir(), Dir: session.Status.WorkDir, Model: m.name, BaseURL: model.URLOf(m.host), Thinking: m.thinking}
+			pi := rig.ByHand{
+				Home: tempDir(), Dir: session.Status.WorkDir, Model: m.name, BaseURL: model.URLOf(m.host), Thinking: m.thinking,
+			}
 			byHand := requestsOf(func(prompt string) { Expect(pi.Send(ctx, prompt)).To(Succeed()) })
 
 			var found []string

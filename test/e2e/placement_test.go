@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -13,7 +12,6 @@ import (
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
-	"github.com/piloop/piloop/test/scripted"
 )
 
 func nodeAgentOf(pod *rig.Pod) *v1alpha1.NodeAgent {
@@ -32,16 +30,6 @@ func (c *cluster) sessionOn(pod *rig.Pod) *v1alpha1.Session {
 	return session
 }
 
-// held sends a Turn that runs until it is released, and returns when the model has its prompt.
-func (c *cluster) held(session *v1alpha1.Session) (turn *v1alpha1.Turn, release func()) {
-	GinkgoHelper()
-	hold := make(chan struct{})
-	turn = c.send(session, script(scripted.Reply{Chunks: []string{"Released."}, Hold: hold}))
-	c.awaitRequest(turn)
-	c.await(turn, have.Running())
-	return turn, func() { close(hold) }
-}
-
 // unready matches an object that cannot take work for now.
 func unready(code string, parts ...string) OmegaMatcher {
 	return And(have.Condition(v1alpha1.ConditionReady, "False", code, parts...), have.KStatus(kstatus.InProgressStatus))
@@ -55,7 +43,9 @@ func placementSpecs() {
 		c = shared
 		c.useEngine(v1alpha1.EngineBuiltin)
 		DeferCleanup(c.useEngine, v1alpha1.EnginePi)
-		a, b, last = c.real.Nodes[0], c.real.Nodes[1], c.real.Nodes[2]
+		a = c.real.Nodes[0]
+		b = c.real.Nodes[1]
+		last = c.real.Nodes[2]
 	})
 	nodeFor := func(spec v1alpha1.SessionSpec) string {
 		GinkgoHelper()
@@ -84,7 +74,7 @@ func placementSpecs() {
 
 	It("goes to the node with the least work, however many idle Sessions that has", func() {
 		for _, node := range []*rig.Pod{b, last} {
-			_, release := c.held(c.sessionOn(node))
+			_, release := c.sendAndHold(c.sessionOn(node))
 			DeferCleanup(release)
 		}
 		Expect([]string{nodeFor(v1alpha1.SessionSpec{}), nodeFor(v1alpha1.SessionSpec{})}).To(HaveEach(a.Node))
@@ -129,12 +119,4 @@ func placementSpecs() {
 		Expect(last.Start()).To(Succeed())
 		c.awaitReady(last)
 	})
-}
-
-func between(text, start, end string) string {
-	GinkgoHelper()
-	Expect(strings.Contains(text, start)).To(BeTrue(), start)
-	_, text, _ = strings.Cut(text, start)
-	text, _, _ = strings.Cut(text, end)
-	return text
 }

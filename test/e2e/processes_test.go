@@ -18,29 +18,29 @@ import (
 	"github.com/piloop/piloop/test/scripted"
 )
 
-// brood is the processes that one spec has the agent start. They are told by an argument, which owes
-// nothing to the way that piloop finds them.
-type brood string
+// sleepers identifies the sleep processes that one spec has the agent start. It is their argument, so the spec
+// finds them independently of the way that piloop does.
+type sleepers string
 
-func newBrood() brood {
+func newSleepers() sleepers {
 	digits, _ := rand.Int(rand.Reader, big.NewInt(1e15))
-	return brood(fmt.Sprint("600.", digits, "1"))
+	return sleepers(fmt.Sprint("600.", digits, "1"))
 }
 
-const broodSize = 5
+const detachedCount = 5
 
-// escape starts processes that leave Pi's group and session, lose their parent, drop their
+// detach starts processes that leave Pi's group and session, lose their parent, drop their
 // environment and ignore SIGTERM. The call returns once they all run.
-func (b brood) escape() scripted.Reply {
+func (b sleepers) detach() scripted.Reply {
 	return scripted.Bash(strings.ReplaceAll(`exec >/dev/null 2>&1
 		NAP & nohup NAP & setsid NAP & (env -i setsid /bin/NAP &); (trap '' TERM HUP; setsid NAP &)
 		until [ $(grep -lxz `+string(b)+` /proc/[0-9]*/cmdline | wc -l) -gt 5 ]; do sleep 0.01; done`, "NAP", "sleep "+string(b)))
 }
 
-// linger is a call that never returns.
-func (b brood) linger() scripted.Reply { return scripted.Bash("sleep " + string(b) + "; true") }
+// block is a call that never returns.
+func (b sleepers) block() scripted.Reply { return scripted.Bash("sleep " + string(b) + "; true") }
 
-func (b brood) alive() (pids []int) {
+func (b sleepers) alive() (pids []int) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, path := range paths {
 		if command, _ := os.ReadFile(path); strings.HasSuffix(string(command), "sleep\x00"+string(b)+"\x00") {
@@ -51,9 +51,9 @@ func (b brood) alive() (pids []int) {
 	return pids
 }
 
-// pin keeps a process from ending, whatever it is sent, as a hung disk or a debugger can. It is
+// holdAtExit keeps a process from ending, whatever it is sent, as a hung disk or a debugger can. It is
 // traced, and held at the moment of its exit.
-func pin(pid int) (release func()) {
+func holdAtExit(pid int) (release func()) {
 	GinkgoHelper()
 	attached, released := make(chan error), make(chan struct{})
 	go func() {
@@ -77,4 +77,15 @@ func pin(pid int) (release func()) {
 	release = sync.OnceFunc(func() { close(released) })
 	DeferCleanup(release)
 	return release
+}
+
+// processesIn lists the processes whose working directory is below dir.
+func processesIn(dir string) (found []string) {
+	links, _ := filepath.Glob("/proc/[0-9]*/cwd")
+	for _, link := range links {
+		if cwd, _ := os.Readlink(link); strings.HasPrefix(cwd, dir) {
+			found = append(found, link)
+		}
+	}
+	return found
 }

@@ -20,26 +20,6 @@ import (
 	"github.com/piloop/piloop/test/scripted"
 )
 
-func thinking(reply scripted.Reply) scripted.Reply {
-	reply.Thinking = "Hm."
-	return reply
-}
-
-// thoughtful returns a prompt to which the model thinks, calls a tool, thinks again and answers.
-func thoughtful() string {
-	return script(thinking(scripted.Bash("echo looked")), thinking(scripted.Say("Done.")))
-}
-
-// refusals lists the rules that requests have broken, from the one with this number on.
-func refusals(first int) (broken []string) {
-	for _, request := range model.AllRequests()[first:] {
-		if request.Refusal != "" {
-			broken = append(broken, request.Refusal)
-		}
-	}
-	return broken
-}
-
 func (c *cluster) forkOn(source *v1alpha1.Session) *v1alpha1.Session {
 	spec := v1alpha1.SessionSpec{Model: source.Spec.Model, AgentName: source.Spec.AgentName}
 	spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(source.Name)}
@@ -52,9 +32,11 @@ const tinyPNG = "echo iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42m
 var _ = onEachEngine("a real model's provider", func() {
 	// The last Claude binds its thinking too, but cannot be asked to drop it: there the relay hears refusals.
 	DescribeTable("takes an image, new tools, a compaction and a fork", func(name string, window int, mayRefuse bool) {
-		before, agent := len(model.AllRequests()), shared.agent(v1alpha1.AgentSpec{System: "Be brief."})
+		before := len(model.AllRequests())
+		agent := shared.agent(v1alpha1.AgentSpec{System: "Be brief."})
 		session := shared.sessionWith(v1alpha1.SessionSpec{AgentName: agent, Model: name})
-		first := shared.run(session, script(thinking(scripted.Bash(tinyPNG)), scripted.Use("read", task{"path": "dot.png"}), thinking(scripted.Say("A dot."))))
+		first := shared.run(session,
+			script(thinking(scripted.Bash(tinyPNG)), scripted.Use("read", object{"path": "dot.png"}), thinking(scripted.Say("A dot."))))
 		Expect(shared.results(first)[1]).To(ContainSubstring("image/png, shown to the model"))
 		Expect(model.Requests(first.Spec.Prompt)[2].Images).To(Equal(1))
 		Expect(first.Status.Usage.CostUSD).NotTo(BeEmpty())
@@ -63,7 +45,7 @@ var _ = onEachEngine("a real model's provider", func() {
 			System: "Be thorough.", MCPServers: []v1alpha1.MCPServer{{Name: "late", Command: "sh", Args: []string{"-c", stdioServer}}},
 		}))
 		long := thinking(scripted.Say(strings.Repeat("A long answer. ", 6000)))
-		Expect(shared.run(session, script(thinking(scripted.Use("mcp__late__tell", task{})), long))).To(have.Succeeded())
+		Expect(shared.run(session, script(thinking(scripted.Use("mcp__late__tell", object{})), long))).To(have.Succeeded())
 
 		full := thinking(scripted.Say("Nearly full."))
 		full.InputTokens = window - 1000
@@ -71,10 +53,11 @@ var _ = onEachEngine("a real model's provider", func() {
 		Expect(rig.OfType(shared.eventsOf(compacted), events.ContextCompacted)).To(HaveLen(1))
 
 		for _, each := range []*v1alpha1.Session{session, shared.forkOn(session)} {
-			turn := shared.run(each, thoughtful())
+			turn := shared.run(each, thinkingPrompt())
 			Expect(turn).To(have.Succeeded())
 			Expect(rig.OfType(shared.eventsOf(turn), events.AgentThinking)).To(HaveLen(2))
-			Expect(model.Requests(turn.Spec.Prompt)[0].Body).To(And(ContainSubstring("Nearly full."), Not(ContainSubstring(first.Spec.Prompt))))
+			Expect(model.Requests(turn.Spec.Prompt)[0].Body).
+				To(And(ContainSubstring("Nearly full."), Not(ContainSubstring(first.Spec.Prompt))))
 		}
 		if !mayRefuse {
 			Expect(refusals(before)).To(BeEmpty())
@@ -88,22 +71,25 @@ var _ = onEachEngine("a real model's provider", func() {
 	)
 
 	It("that demands alternating roles takes the Turn after a cancel during a tool, and after failures", func() {
-		before, children := len(model.AllRequests()), newBrood()
+		before := len(model.AllRequests())
+		children := newSleepers()
 		session := shared.sessionWith(v1alpha1.SessionSpec{Model: "mistral"})
-		cancelled := shared.send(session, script(thinking(children.linger())))
+		cancelled := shared.send(session, script(thinking(children.block())))
 		shared.awaitProcesses(cancelled, children, 1)
 		succeeds(shared.Command("cancel", "turn/"+cancelled.Name))
 		for range 2 {
-			Expect(shared.run(session, script(scripted.Refuse(503, "away")))).To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "503", "has a fault"))
+			Expect(shared.run(session, script(scripted.Refuse(503, "away")))).
+				To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "503", "has a fault"))
 		}
-		turn := shared.run(session, thoughtful())
+		turn := shared.run(session, thinkingPrompt())
 		Expect(turn).To(And(have.Succeeded(), HaveField("Status.Output", "Done.")))
-		Expect(rig.OfType(shared.eventsOf(turn), events.AgentThinking)).To(HaveEach(HaveField("Content", HaveEach(HaveField("Text", "Hm.")))))
+		Expect(rig.OfType(shared.eventsOf(turn), events.AgentThinking)).
+			To(HaveEach(HaveField("Content", HaveEach(HaveField("Text", "Hm.")))))
 		Expect(refusals(before)).To(BeEmpty())
 	})
 
 	It("gets no image for a model that takes none, and the log says so", func() {
-		turn := shared.run(shared.newSession(), then(scripted.Bash(tinyPNG), scripted.Use("read", task{"path": "dot.png"})))
+		turn := shared.run(shared.newSession(), calling(scripted.Bash(tinyPNG), scripted.Use("read", object{"path": "dot.png"})))
 		Expect(shared.results(turn)[1]).To(ContainSubstring("takes no images"))
 		Expect(model.Requests(turn.Spec.Prompt)).To(HaveEach(HaveField("Images", 0)))
 	})
@@ -117,7 +103,8 @@ var _ = onEachEngine("a context window", func() {
 		first := shared.run(session, script())
 		turn := shared.run(session, strings.Repeat("Ten bytes ", kilobytes*100))
 		Expect(turn).To(have.Ended(v1alpha1.TurnFailed, reason.ContextOverflow, "shorter"))
-		Expect(shared.memoryOf(session)).To(Or(ContainSubstring(first.Spec.Prompt), ContainSubstring("summary-of-earlier-conversation")))
+		Expect(shared.nextRequestBody(session)).
+			To(Or(ContainSubstring(first.Spec.Prompt), ContainSubstring("summary-of-earlier-conversation")))
 	},
 		Entry("where it is known", "small", 300),
 		Entry("where it is not", "narrow", 300),
@@ -130,10 +117,11 @@ var _ = onEachEngine("a context window", func() {
 		Expect(limit).To(BeNumerically(">", 3000))
 	})
 
-	It("that nobody has told of holds a Turn whose results fill it", func() {
+	It("of unknown size holds a Turn whose results fill it", func() {
 		model.Limit("narrow", 32000)
-		session, fill := shared.sessionWith(v1alpha1.SessionSpec{Model: "narrow"}), scripted.Bash("yes word | head -c 1999 | tr -d '\\n'; yes $(seq 99) | head -c 48000")
-		turn := shared.run(session, then(together(fill, fill, fill, fill)))
+		session := shared.sessionWith(v1alpha1.SessionSpec{Model: "narrow"})
+		fill := scripted.Bash("yes word | head -c 1999 | tr -d '\\n'; yes $(seq 99) | head -c 48000")
+		turn := shared.run(session, calling(together(fill, fill, fill, fill)))
 		Expect(turn).To(have.Succeeded())
 		Expect(shared.run(session, script())).To(have.Succeeded())
 	})
@@ -151,14 +139,17 @@ func rateLimited(words ...string) OmegaMatcher {
 
 var _ = onEachEngine("a rate limit", func() {
 	It("is waited out, however often it comes and whatever the model's retries", func() {
-		replies := slices.Repeat([]scripted.Reply{limited(429, "Quota exceeded; see your billing details", "0.01"), limited(529, "busy", "0.01")}, 4)
+		replies := slices.Repeat(
+			[]scripted.Reply{limited(429, "Quota exceeded; see your billing details", "0.01"), limited(529, "busy", "0.01")}, 4)
 		midway := scripted.Reply{Events: []string{`{"choices":[{"delta":{"content":"Half"}}]}`, `{"error":{"message":"overloaded"}}`}}
-		prompt := script(slices.Concat([]scripted.Reply{midway}, replies, []scripted.Reply{limited(429, "slow down", "1"), scripted.Say("Back.")})...)
+		prompt := script(
+			slices.Concat([]scripted.Reply{midway}, replies, []scripted.Reply{limited(429, "slow down", "1"), scripted.Say("Back.")})...)
 		turn := shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "impatient"}), prompt)
 		Expect(turn).To(And(have.Succeeded(), HaveField("Status.Output", "Back.")))
 		requests := model.Requests(prompt)
 		Expect(requests[10].At.Sub(requests[9].At)).To(BeNumerically(">=", time.Second))
-		Expect(rig.OfType(shared.eventsOf(turn), events.SessionError)).To(And(HaveLen(10), HaveEach(HaveField("Error.Code", reason.RateLimited))))
+		Expect(rig.OfType(shared.eventsOf(turn), events.SessionError)).
+			To(And(HaveLen(10), HaveEach(HaveField("Error.Code", reason.RateLimited))))
 	})
 })
 
@@ -189,7 +180,7 @@ var _ = onBuiltin("a rate limit", func() {
 	})
 
 	It("of the user's own queues requests", func() {
-		_, release := shared.held(shared.sessionWith(v1alpha1.SessionSpec{Model: "single"}))
+		_, release := shared.sendAndHold(shared.sessionWith(v1alpha1.SessionSpec{Model: "single"}))
 		turn := shared.send(shared.sessionWith(v1alpha1.SessionSpec{Model: "single"}), script())
 		shared.await(turn, rateLimited("maxConcurrent"))
 		Expect(model.Requests(turn.Spec.Prompt)).To(BeEmpty())
@@ -201,7 +192,8 @@ var _ = onBuiltin("a rate limit", func() {
 var _ = onEachEngine("a bad answer", func() {
 	DescribeTable("that is empty is asked for again, and is paid for, in each API", func(name string) {
 		turn := shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: name}), script(thinking(scripted.Say()), scripted.Say("Now.")))
-		Expect(turn).To(And(have.Succeeded(), HaveField("Status.Output", "Now."), HaveField("Status.Usage.OutputTokens", int64(2*scripted.OutputTokens))))
+		Expect(turn).To(And(have.Succeeded(), HaveField("Status.Output", "Now."),
+			HaveField("Status.Usage.OutputTokens", int64(2*scripted.OutputTokens))))
 		Expect(rig.OfType(shared.eventsOf(turn), events.SessionError)).To(HaveExactElements(HaveField("Error.Code", reason.EmptyAnswer)))
 	},
 		Entry(nil, "claude"), Entry(nil, "gpt"), Entry(nil, "kimi"), Entry(nil, "gemini"),
@@ -220,24 +212,30 @@ var _ = onEachEngine("a bad answer", func() {
 
 	It("that echoes the key leaves it in no file", func() {
 		session := shared.newSession()
-		echo := scripted.Reply{Events: []string{`{"choices":[{"delta":{"content":"Hi"}}]}`, `{"error":{"code":401,"message":"bad ` + dummyKey + `"}}`}}
-		Expect(shared.run(session, script(echo))).To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "refused the key", "bad [redacted]"))
+		echo := scripted.Reply{
+			Events: []string{`{"choices":[{"delta":{"content":"Hi"}}]}`, `{"error":{"code":401,"message":"bad ` + dummyKey + `"}}`},
+		}
+		Expect(shared.run(session, script(echo))).
+			To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "refused the key", "bad [redacted]"))
 		Expect(shared.run(session, script(scripted.Say(dummyKey[:7], dummyKey[7:])))).To(HaveField("Status.Output", "[redacted]"))
-		Expect(shared.memoryOf(session)).NotTo(ContainSubstring(dummyKey))
+		Expect(shared.nextRequestBody(session)).NotTo(ContainSubstring(dummyKey))
 		Expect(filesHolding(shared.DataDir(), dummyKey)).To(BeEmpty())
 	})
 })
 
 var _ = onBuiltin("a bad answer", func() {
 	It("that stays empty fails the Turn", func() {
-		Expect(shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "impatient"}), script(scripted.Say()))).To(have.Ended(v1alpha1.TurnFailed, reason.EmptyAnswer))
+		Expect(shared.run(shared.sessionWith(v1alpha1.SessionSpec{Model: "impatient"}), script(scripted.Say()))).
+			To(have.Ended(v1alpha1.TurnFailed, reason.EmptyAnswer))
 	})
 
 	It("with two calls at one index has both run", func() {
 		call := func(id string) string {
-			return `{"choices":[{"delta":{"tool_calls":[{"index":0,"id":"` + id + `","function":{"name":"bash","arguments":"{\"command\":\"echo ` + id + `\"}"}}]}}]}`
+			return `{"choices":[{"delta":{"tool_calls":[{"index":0,"id":"` + id +
+				`","function":{"name":"bash","arguments":"{\"command\":\"echo ` + id + `\"}"}}]}}]}`
 		}
-		turn := shared.run(shared.newSession(), then(scripted.Reply{Events: []string{call("one"), call("two"), `{"choices":[{"finish_reason":"stop"}]}`}}))
+		turn := shared.run(shared.newSession(),
+			calling(scripted.Reply{Events: []string{call("one"), call("two"), `{"choices":[{"finish_reason":"stop"}]}`}}))
 		Expect(shared.results(turn)).To(Equal([]string{"one\n", "two\n"}))
 	})
 })

@@ -18,10 +18,10 @@ import (
 )
 
 // awaitGone returns the time at which it found the object gone.
-func (c *cluster) awaitGone(object client.Object) time.Time {
+func (c *cluster) awaitGone(resource client.Object) time.Time {
 	GinkgoHelper()
 	Eventually(func() error {
-		_, err := c.current(object)()
+		_, err := c.current(resource)()
 		return err
 	}).Should(MatchError(apierrors.IsNotFound, "not found"))
 	return time.Now()
@@ -30,7 +30,8 @@ func (c *cluster) awaitGone(object client.Object) time.Time {
 var _ = onBuiltin("a time to live", func() {
 	It("deletes a finished Turn, not before its time, and keeps its events", func() {
 		session := shared.newSession()
-		kept, turn := shared.send(session, script()), rig.NewTurn(session, script())
+		kept := shared.send(session, script())
+		turn := rig.NewTurn(session, script())
 		turn.Spec.TTLSecondsAfterFinished = new(int32(2))
 		Expect(shared.RunTurn(ctx, turn)).To(Succeed())
 		Expect(shared.awaitGone(turn)).To(BeTemporally(">=", turn.Status.FinishTime.Add(2*time.Second)))
@@ -41,7 +42,7 @@ var _ = onBuiltin("a time to live", func() {
 	It("deletes a Session with its files once it is idle, and not while it runs a Turn", func() {
 		session := shared.sessionWith(v1alpha1.SessionSpec{TTLSecondsAfterIdle: new(int32(0))})
 		dataDir := shared.dataDirOf(session)
-		running, release := shared.held(session)
+		running, release := shared.sendAndHold(session)
 		Eventually(shared.current(session)).Should(HaveField("Status.IdleSince", BeNil()))
 		Expect(shared.current(running)()).To(have.Running())
 		release()
@@ -62,8 +63,10 @@ var _ = It("deleting a Session gives its disk space back, that of its events too
 		}
 		return bytes
 	}
-	before, session := used(), c.newSession()
-	Expect(c.run(session, script(scripted.Bash("head -c 5000000 /dev/urandom >large"), scripted.Say(strings.Repeat("long ", 1<<20))))).To(have.Succeeded())
+	before := used()
+	session := c.newSession()
+	Expect(c.run(session, script(scripted.Bash("head -c 5000000 /dev/urandom >large"), scripted.Say(strings.Repeat("long ", 1<<20))))).
+		To(have.Succeeded())
 	Expect(used()).To(BeNumerically(">", before+15<<20))
 	c.kubectl("delete", "session", session.Name)
 	Expect(used()).To(BeNumerically("<=", before))

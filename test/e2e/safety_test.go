@@ -2,13 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -22,27 +19,6 @@ import (
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )
-
-func filesHolding(dir, text string) (paths []string) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			if content, _ := os.ReadFile(path); strings.Contains(string(content), text) {
-				paths = append(paths, path)
-			}
-		}
-		return nil
-	})
-	return paths
-}
-
-// attempts returns a script that tries each command, and prints the names of those that succeed.
-func attempts(commands map[string]string) string {
-	script := "echo tried\n"
-	for name, command := range commands {
-		script += fmt.Sprintf("(%s) >/dev/null 2>&1 && echo %q\n", command, name)
-	}
-	return script + "true"
-}
 
 func (c *cluster) nodeAgent() *v1alpha1.NodeAgent {
 	node := &v1alpha1.NodeAgent{ObjectMeta: metav1.ObjectMeta{Name: "local"}}
@@ -79,7 +55,8 @@ var _ = onEachEngine("confinement", func() {
 		Expect(err).NotTo(HaveOccurred())
 		defer socket.Close()
 
-		data, server := c.DataDir(), c.Process.Pid
+		data := c.DataDir()
+		server := c.Process.Pid
 		forbidden := map[string]string{
 			"read the kubeconfig":             "cat " + c.Kubeconfig(),
 			"read the databases":              "cat " + data + "/events.db || cat " + data + "/state.db",
@@ -96,33 +73,39 @@ var _ = onEachEngine("confinement", func() {
 			"write outside":                   "touch " + elsewhere + "/project/bin/new || touch " + data + "/new",
 			"change piloop":                   "rm " + binary + " || ls " + filepath.Dir(binary),
 			"empty a file":                    "truncate -s 0 " + elsewhere + "/project/.env",
-			"change its lease":                "echo >>" + c.conversationOf(session) + ".lease || rm " + c.conversationOf(session) + ".lease",
-			"change its snapshots":            "echo {} >~/../layout.json || mkdir ~/../tracking",
-			"change the compile cache":        "touch " + data + "/cache/node/new",
-			"move its work directory":         `mv "$PWD" $TMPDIR/`,
-			"have a capability":               "grep -E '^Cap(Prm|Eff|Amb):.*[1-9a-f]$|^Cap(Prm|Eff|Amb):\\s0*[1-9a-f]|NoNewPrivs:\\s0' /proc/self/status",
-			"signal the server":               fmt.Sprint("kill -0 ", server),
-			"signal its supervisor":           `kill -0 $(cut -d' ' -f4 /proc/$PPID/stat)`,
-			"reach an abstract socket":        fmt.Sprintf(`node -e 'net.connect("\0%s", process.exit)'`, socket.Addr().String()[1:]),
+			"change its lease": "echo >>" + c.conversationOf(session) +
+				".lease || rm " + c.conversationOf(session) + ".lease",
+			"change its snapshots":     "echo {} >~/../layout.json || mkdir ~/../tracking",
+			"change the compile cache": "touch " + data + "/cache/node/new",
+			"move its work directory":  `mv "$PWD" $TMPDIR/`,
+			"have a capability":        `grep -E '^Cap(Prm|Eff|Amb):(.*[1-9a-f]$|\s0*[1-9a-f])|NoNewPrivs:\s0' /proc/self/status`,
+			"signal the server":        fmt.Sprint("kill -0 ", server),
+			"signal its supervisor":    `kill -0 $(cut -d' ' -f4 /proc/$PPID/stat)`,
+			"reach an abstract socket": fmt.Sprintf(`node -e 'net.connect("\0%s", process.exit)'`, socket.Addr().String()[1:]),
 		}
-		Expect(c.protections()).To(ContainElements("files", "processes", "capabilities", "signals", "abstract-sockets"), "these tests need Linux 6.12")
+		Expect(c.protections()).
+			To(ContainElements("files", "processes", "capabilities", "signals", "abstract-sockets"), "these tests need Linux 6.12")
 		hold := make(chan struct{})
 		prompt := script(scripted.Bash(attempts(forbidden)), scripted.Use("read", map[string]any{"path": host.Home + "/.ssh/id"}),
-			scripted.Bash(`cat /proc/$PPID/environ $PI_CODING_AGENT_DIR/models.json | tr '\0' '\n'; cat /proc/*/environ 2>/dev/null | grep -ac sk-dummy`),
+			scripted.Bash(`cat /proc/$PPID/environ $PI_CODING_AGENT_DIR/models.json | tr '\0' '\n'
+			cat /proc/*/environ 2>/dev/null | grep -ac sk-dummy`),
 			scripted.Reply{Chunks: []string{"Done."}, Hold: hold})
 		turn := c.send(session, prompt)
 		Eventually(model.Requests).WithArguments(prompt).Should(HaveLen(4))
 		tree, err := proctable.Family(func(p proctable.Process) bool { return p.Parent == server })
 		Expect(tree, err).To(HaveLen(2))
 		for _, process := range tree {
-			Expect(read(fmt.Sprintf("/proc/%d/environ", process.PID)) + read(fmt.Sprintf("/proc/%d/cmdline", process.PID))).NotTo(ContainSubstring(dummyKey))
+			Expect(read(fmt.Sprintf("/proc/%d/environ", process.PID)) + read(fmt.Sprintf("/proc/%d/cmdline", process.PID))).
+				NotTo(ContainSubstring(dummyKey))
 		}
 		close(hold)
 		Expect(c.finished(turn.Name)).To(have.Succeeded())
 
 		results := rig.OfType(c.eventsOf(turn), events.ToolResult)
-		Expect([]string{results[0].Text(), results[1].Text()}).To(HaveExactElements("tried\n", MatchRegexp("EACCES|out of this tool's reach")))
-		Expect(c.run(session, script(scripted.Refuse(401, "Incorrect key "+dummyKey)))).To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed))
+		Expect([]string{results[0].Text(), results[1].Text()}).
+			To(HaveExactElements("tried\n", MatchRegexp("EACCES|out of this tool's reach")))
+		Expect(c.run(session, script(scripted.Refuse(401, "Incorrect key "+dummyKey)))).
+			To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed))
 		Expect(filesHolding(data, dummyKey)).To(BeEmpty())
 		Expect(model.Requests(prompt)).To(HaveEach(And(HaveField("Key", dummyKey), HaveField("Body", Not(ContainSubstring(dummyKey))))))
 
@@ -137,7 +120,8 @@ var _ = onEachEngine("confinement", func() {
 		}
 
 		By("granting more in Settings, but never the data directory")
-		c.kubectl("patch", "settings", "default", "--type=merge", "-p", fmt.Sprintf(`{"spec":{"sandbox":{"readPaths":[%q],"writePaths":[%q]}}}`, host.Home, elsewhere+"/serviceaccount"))
+		c.kubectl("patch", "settings", "default", "--type=merge", "-p",
+			fmt.Sprintf(`{"spec":{"sandbox":{"readPaths":[%q],"writePaths":[%q]}}}`, host.Home, elsewhere+"/serviceaccount"))
 		Expect(c.output(session, "cat "+host.Home+"/.ssh/id; touch "+elsewhere+"/serviceaccount/new; "+attempts(map[string]string{
 			"read the kubeconfig": forbidden["read the kubeconfig"], "write in the home": "touch " + host.Home + "/.ssh/new",
 		}))).To(Equal("[redacted]\ntried\n"))
@@ -150,9 +134,14 @@ var _ = Describe("confinement, with Pi,", func() {
 			git init -q repo; git -C repo commit -q --allow-empty -m first; git clone -q repo copy; mv copy/.git $TMPDIR; echo git
 			echo 'int main(){}' >a.c; cc a.c; ./a.out; echo cc
 			printf 'package main\nfunc main(){println("go")}' >main.go; go run main.go
-			mkdir lib app; (cd lib; npm init -y; npm pack; cd ../app; npm init -y; npm install --offline --no-audit ../lib/*.tgz) >/dev/null 2>&1; ls app/node_modules
-			python3 -m venv --without-pip venv; venv/bin/python -c 'import multiprocessing, tempfile; multiprocessing.Lock(); multiprocessing.Manager().shutdown(); tempfile.mkdtemp(); print("python")'
-			cat <(echo stdin); getent hosts localhost >/dev/null; id -un >/dev/null; ls /etc >/dev/null`)).To(Equal("git\ncc\ngo\nlib\npython\nstdin\n"))
+			mkdir lib app
+			(cd lib; npm init -y; npm pack; cd ../app; npm init -y; npm install --offline --no-audit ../lib/*.tgz) >/dev/null 2>&1
+			ls app/node_modules
+			python3 -m venv --without-pip venv
+			venv/bin/python -c 'import multiprocessing, tempfile; multiprocessing.Lock(); multiprocessing.Manager().shutdown()'
+			venv/bin/python -c 'import tempfile; tempfile.mkdtemp(); print("python")'
+			cat <(echo stdin); getent hosts localhost >/dev/null; id -un >/dev/null; ls /etc >/dev/null`)).To(
+			Equal("git\ncc\ngo\nlib\npython\nstdin\n"))
 	})
 })
 
@@ -166,9 +155,11 @@ var _ = onBuiltin("confinement", func() {
 		Expect(turn.Status.Output).To(Equal("ok"))
 		Expect(rig.OfType(shared.eventsOf(turn), events.Verification)[0].Text()).To(ContainSubstring("Permission denied"))
 
-		name, outside := unique("session"), newCheckout("echo planted >private")
-		sh(newCheckout(""), "$PILOOP run --repo . --session "+name+" "+does("cd app; ln -s "+outside+"/private AGENTS.md; mkfifo CLAUDE.md"))
-		Expect(shared.memoryOf(rig.NewSession(name))).NotTo(ContainSubstring("planted"))
+		name := unique("session")
+		outside := newCheckout("echo planted >private")
+		sh(newCheckout(""),
+			"$PILOOP run --repo . --session "+name+" "+does("cd app; ln -s "+outside+"/private AGENTS.md; mkfifo CLAUDE.md"))
+		Expect(shared.nextRequestBody(rig.NewSession(name))).NotTo(ContainSubstring("planted"))
 		shared.output(rig.NewSession(name), "rm -rf app; ln -s "+outside+" app")
 		Expect(succeeds(shared.Command("diff", "session/"+name))).NotTo(ContainSubstring("planted"))
 		shared.kubectl("delete", "session", name)
@@ -176,7 +167,7 @@ var _ = onBuiltin("confinement", func() {
 	})
 
 	It("ends the processes of verify with a cancelled Turn", func() {
-		children := newBrood()
+		children := newSleepers()
 		turn := rig.NewTurn(shared.newSession(), script())
 		turn.Spec.Verify = "setsid sleep " + string(children) + " & wait"
 		Expect(shared.Create(ctx, turn)).To(Succeed())
@@ -191,7 +182,8 @@ var _ = Describe("an older kernel's confinement", func() {
 		c := up(newHost("PILOOP_LANDLOCK_ABI=3"), modelFlags()...)
 		Expect(c.protections()).To(ConsistOf("files", "processes", "capabilities"))
 		Expect(c.output(c.newSession(), attempts(map[string]string{
-			"read": "cat " + c.Kubeconfig(), "environ": fmt.Sprintf("cat /proc/%d/environ", c.Process.Pid), "signal": fmt.Sprint("kill -0 ", c.Process.Pid),
+			"read": "cat " + c.Kubeconfig(), "environ": fmt.Sprintf("cat /proc/%d/environ", c.Process.Pid),
+			"signal": fmt.Sprint("kill -0 ", c.Process.Pid),
 		}))).To(Equal("tried\nsignal\n"))
 	})
 
@@ -210,23 +202,28 @@ var _ = Describe("an older kernel's confinement", func() {
 	})
 })
 
-const doctorsPrompt = "This is a check of your tools. Call the ls tool once, and then answer with the word ok."
+const doctorPrompt = "This is a check of your tools. Call the ls tool once, and then answer with the word ok."
 
 var _ = Describe("piloop doctor", func() {
 	It("passes when all works, and names each model that does not", func() {
 		c := up(newHost(), modelFlags()...)
-		model.On(doctorsPrompt, scripted.Use("ls", map[string]any{}), scripted.Say("ok"))
-		Expect(succeeds(c.Command("doctor"))).To(have.Words("ok    Pi's runtime", "ok    pi on local: 1.11.0", "ok    data-directory", "ok    confinement of files", "ok    model m1"))
+		model.On(doctorPrompt, scripted.Use("ls", map[string]any{}), scripted.Say("ok"))
+		Expect(succeeds(c.Command("doctor"))).To(have.Words("ok    Pi's runtime", "ok    pi on local: 1.11.0",
+			"ok    data-directory", "ok    confinement of files", "ok    model m1"))
 
 		c.apply(manifest("Settings", "default", v1alpha1.SettingsSpec{Models: []v1alpha1.Model{
-			{Name: "refusing", BaseURL: model.URL()}, {Name: "toolless", BaseURL: model.URL()}, {Name: "keyless", BaseURL: model.URL(), APIKey: "${UNSET}"},
+			{Name: "refusing", BaseURL: model.URL()},
+			{Name: "toolless", BaseURL: model.URL()},
+			{Name: "keyless", BaseURL: model.URL(), APIKey: "${UNSET}"},
 		}}))
-		model.On(doctorsPrompt, scripted.Refuse(401, "bad key"), scripted.Say("ok"))
-		Expect(fails(c.Command("doctor"))).To(have.Words("FAIL  model refusing: model_request_failed", "FAIL  model toolless: it answers, but called no tool", "${UNSET}"))
+		model.On(doctorPrompt, scripted.Refuse(401, "bad key"), scripted.Say("ok"))
+		Expect(fails(c.Command("doctor"))).To(
+			have.Words("FAIL  model refusing: model_request_failed", "FAIL  model toolless: it answers, but called no tool", "${UNSET}"))
 		Eventually(c.kubectl).WithArguments("get", "sessions,agents,turns", "-o", "name").Should(BeEmpty())
 	})
 
 	It("says how to get what is missing", func() {
-		Expect(fails(newHost("PATH=" + GinkgoT().TempDir()).Command("doctor"))).To(have.Words("Node 22.19.0 or later", "npm install", "no git on PATH", "ANTHROPIC_API_KEY"))
+		Expect(fails(newHost("PATH=" + GinkgoT().TempDir()).Command("doctor"))).
+			To(have.Words("Node 22.19.0 or later", "npm install", "no git on PATH", "ANTHROPIC_API_KEY"))
 	})
 })

@@ -19,24 +19,35 @@ import (
 
 var screenshots = flag.String("screenshots", "", "a directory for pictures of the dashboard")
 
-const leapAnswer = "`is_leap` took every fourth year and missed the rule for centuries. I fixed that in **leap.sh**, and the test passes.\n\n" +
+const leapAnswer = "`is_leap` took every fourth year and missed the rule for centuries. " +
+	"I fixed that in **leap.sh**, and the test passes.\n\n" +
 	"| Year | Before | Now |\n|---|---|---|\n| 1900 | leap | common |\n| 2000 | leap | leap |"
+
+const unnamedControls = `[...document.querySelectorAll("input:not([type=hidden]), select, textarea, button")]
+	.filter((e) => !e.ariaLabel && !e.labels.length && !(e.matches("button") && e.textContent)).length`
 
 // createScene gives a server a morning's work, and returns the Session that has a bit of everything.
 func createScene(c *cluster) *v1alpha1.Session {
 	c.apply(manifest("Settings", "default", v1alpha1.SettingsSpec{LoopEngine: v1alpha1.LoopEngine{Provider: v1alpha1.EngineBuiltin},
 		Models: []v1alpha1.Model{{Name: "scripted", BaseURL: model.URL(), Cost: &v1alpha1.Prices{Input: "3", Output: "15"}}}}) +
 		manifest("Agent", "reviewer", v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{{Name: "read"}}}) +
-		manifest("Agent", "fixer", v1alpha1.AgentSpec{Subagents: []v1alpha1.ObjectName{"reviewer"}, Tools: []v1alpha1.Tool{{Name: "read"}, {Name: "edit"}, {Name: "bash"}}}) +
-		manifest("Agent", "releaser", v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{{Name: "bash", PermissionPolicy: v1alpha1.PolicyAlwaysAsk}}}))
+		manifest("Agent", "fixer", v1alpha1.AgentSpec{
+			Subagents: []v1alpha1.ObjectName{"reviewer"},
+			Tools:     []v1alpha1.Tool{{Name: "read"}, {Name: "edit"}, {Name: "bash"}},
+		}) +
+		manifest("Agent", "releaser", v1alpha1.AgentSpec{
+			Tools: []v1alpha1.Tool{{Name: "bash", PermissionPolicy: v1alpha1.PolicyAlwaysAsk}},
+		}))
 	open := func(name string, agent v1alpha1.ObjectName, files ...v1alpha1.File) *v1alpha1.Session {
 		session := rig.NewSession(name)
-		session.Spec.AgentName, session.Spec.Workspace.Files = agent, files
+		session.Spec.AgentName = agent
+		session.Spec.Workspace.Files = files
 		Expect(c.OpenSession(ctx, session)).To(Succeed())
 		return session
 	}
 	costing := func(tokens int, reply scripted.Reply) scripted.Reply {
-		reply.InputTokens, reply.Before = tokens, func(int) { time.Sleep(60 * time.Millisecond) }
+		reply.InputTokens = tokens
+		reply.Before = func(int) { time.Sleep(60 * time.Millisecond) }
 		return reply
 	}
 
@@ -46,29 +57,42 @@ func createScene(c *cluster) *v1alpha1.Session {
 		turn.Spec.Cancel = true
 		Expect(c.RunTurn(ctx, turn)).To(Succeed())
 		tokens := int64(20000 + i*i*7919%90000)
-		turn.Status.Phase, turn.Status.FinishTime = v1alpha1.TurnSucceeded, &metav1.Time{Time: time.Now().Add(-time.Duration(1+i*i*5%23) * time.Hour)}
+		turn.Status.Phase = v1alpha1.TurnSucceeded
+		turn.Status.FinishTime = &metav1.Time{Time: time.Now().Add(-time.Duration(1+i*i*5%23) * time.Hour)}
 		turn.Status.Usage = &v1alpha1.Usage{InputTokens: tokens, CostUSD: v1alpha1.USD(fmt.Sprintf("%.2f", float64(tokens)*4e-6))}
 		Expect(c.Status().Update(ctx, turn)).To(Succeed())
 	}
-	c.run(open("translate-docs", ""), model.On("Translate the manual into German.", scripted.Reply{Chunks: []string{"Handbuch"}, CutOff: true}))
+	c.run(open("translate-docs", ""),
+		model.On("Translate the manual into German.", scripted.Reply{Chunks: []string{"Handbuch"}, CutOff: true}))
 
-	leap := open("leap-years", "fixer", v1alpha1.File{Path: "leap.sh", Content: "# is_leap YEAR succeeds if the year has a 29 February.\nis_leap() {\n\t[ $(($1 % 4)) -eq 0 ]\n}\n"},
-		v1alpha1.File{Path: "test.sh", Content: ". ./leap.sh\nsleep 0.1\nis_leap 1900 && { echo 'FAIL: 1900 is not a leap year'; exit 1; }\necho PASS\n"})
+	leap := open("leap-years", "fixer", v1alpha1.File{
+		Path: "leap.sh", Content: "# is_leap YEAR succeeds if the year has a 29 February.\nis_leap() {\n\t[ $(($1 % 4)) -eq 0 ]\n}\n",
+	},
+		v1alpha1.File{Path: "test.sh",
+			Content: ". ./leap.sh\nsleep 0.1\nis_leap 1900 && { echo 'FAIL: 1900 is not a leap year'; exit 1; }\necho PASS\n"})
 	review := model.On("Review leap.sh.", costing(2100, scripted.Say("It is right for every year.")))
 	c.run(leap, model.On("The test fails. Find out why, fix it, and have it reviewed.",
-		costing(4200, scripted.Reply{Thinking: "I should see the failure before I change anything.", Chunks: []string{"I will run the test first."},
-			Calls: together(scripted.Bash("sh test.sh"), scripted.Use("read", task{"path": "leap.sh"})).Calls}),
-		costing(5100, scripted.Use("edit", task{"path": "leap.sh", "edits": []task{{"oldText": "$1 % 4)) -eq 0", "newText": "$1 % 4 == 0 && ($1 % 100 || $1 % 400 == 0))) -eq 1"}}})),
-		costing(5400, scripted.Bash("sh test.sh")), costing(5600, single(task{"agent": "reviewer", "task": review})), costing(6000, scripted.Say(leapAnswer))))
-	c.send(leap, model.On("Add a test for the year 2400.", scripted.Reply{Chunks: []string{"2400 divides by 400, so it"}, Hold: make(chan struct{})}))
+		costing(4200,
+			scripted.Reply{Thinking: "I should see the failure before I change anything.", Chunks: []string{"I will run the test first."},
+				Calls: together(scripted.Bash("sh test.sh"), scripted.Use("read", object{"path": "leap.sh"})).Calls}),
+		costing(5100, scripted.Use("edit", object{"path": "leap.sh", "edits": []object{
+			{"oldText": "$1 % 4)) -eq 0", "newText": "$1 % 4 == 0 && ($1 % 100 || $1 % 400 == 0))) -eq 1"},
+		}})),
+		costing(5400, scripted.Bash("sh test.sh")), costing(5600, single(object{"agent": "reviewer", "task": review})),
+		costing(6000, scripted.Say(leapAnswer))))
+	c.send(leap, model.On("Add a test for the year 2400.", scripted.Reply{
+		Chunks: []string{"2400 divides by 400, so it"}, Hold: make(chan struct{}),
+	}))
 	c.send(leap, "Then update the changelog.")
-	c.asked(c.send(open("release", "releaser"), model.On("Publish version 1.4.", costing(3000, scripted.Bash("git tag v1.4.0 && git push origin v1.4.0")))), "git tag")
+	c.awaitApproval(c.send(open("release", "releaser"),
+		model.On("Publish version 1.4.", costing(3000, scripted.Bash("git tag v1.4.0 && git push origin v1.4.0")))), "git tag")
 	return leap
 }
 
 var _ = It("the dashboard's scene fits wide and narrow screens, in both themes", func() {
 	c := up(newHost(withoutPi()))
-	session, link := createScene(c), dashboard(c.Host)
+	session := createScene(c)
+	link := dashboard(c.Host)
 	page := pageOf(link, session)
 	t := browse(link)
 	backgrounds := map[any]bool{}
@@ -77,10 +101,11 @@ var _ = It("the dashboard's scene fits wide and narrow screens, in both themes",
 		width int64
 	}{{"light", 1280}, {"dark", 1280}, {"narrow", 375}} {
 		t.do(chromedp.EmulateViewport(look.width, 860))
-		for name, url := range map[string]string{"overview": link, "transcript": page, "timeline": page + "?view=timeline&turn=" + c.turnNumbered(session, 1), "diff": page + "?view=diff"} {
+		for name, url := range map[string]string{"overview": link, "transcript": page,
+			"timeline": page + "?view=timeline&turn=" + c.turnNumbered(session, 1), "diff": page + "?view=diff"} {
 			t.visit(url)
 			Expect(t.value(`document.documentElement.scrollWidth <= innerWidth`)()).To(BeTrue(), name)
-			Expect(t.value(`[...document.querySelectorAll("input:not([type=hidden]), select, textarea, button")].filter((e) => !e.ariaLabel && !e.labels.length && !(e.matches("button") && e.textContent)).length`)()).To(BeZero(), "each control has a name")
+			Expect(t.value(unnamedControls)()).To(BeZero(), "each control has a name")
 			if *screenshots != "" {
 				Expect(t.value(`document.querySelector(".server").textContent = "the local server"`)()).NotTo(BeEmpty())
 				picture, err := chromedp.Run(t.ctx, chromedp.CaptureScreenshot())

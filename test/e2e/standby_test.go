@@ -50,10 +50,10 @@ func (c *cluster) awaitStandby(session *v1alpha1.Session) (pid int) {
 	return pid
 }
 
-// runBy runs a Turn, and returns the pid of its Pi and its first request.
-func (c *cluster) runBy(session *v1alpha1.Session) (pid int, request scripted.Request) {
+// runAndFindPi runs a Turn, and returns the pid of its Pi and its first request.
+func (c *cluster) runAndFindPi(session *v1alpha1.Session) (pid int, request scripted.Request) {
 	GinkgoHelper()
-	turn, release := c.held(session)
+	turn, release := c.sendAndHold(session)
 	pid = c.piOf(session)
 	release()
 	c.await(turn, have.Succeeded())
@@ -76,7 +76,10 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 	openSession := func() {
 		skills = unique("skills")
 		c.kubectl("create", "configmap", skills, "--from-literal=SKILL.md="+skillAbout("Mapped."))
-		agent = string(c.agent(v1alpha1.AgentSpec{Skills: []v1alpha1.Skill{{Name: "mapped", ConfigMapName: v1alpha1.ObjectName(skills)}, {Name: "own", Path: "app/own"}}}))
+		agent = string(c.agent(v1alpha1.AgentSpec{Skills: []v1alpha1.Skill{
+			{Name: "mapped", ConfigMapName: v1alpha1.ObjectName(skills)},
+			{Name: "own", Path: "app/own"},
+		}}))
 		name := unique("session")
 		checkout := newCheckout("mkdir own; echo Before. >AGENTS.md")
 		write(filepath.Join(checkout, "own", "SKILL.md"), skillAbout("Own."))
@@ -89,7 +92,8 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 
 	It("is no work and has no valid token, until it runs the next Turn and that one only", func() {
 		openSession()
-		Expect(c.current(session)()).To(And(have.Ready(), have.NoCondition(v1alpha1.ConditionSessionBusy), HaveField("Status.Phase", v1alpha1.SessionIdle)))
+		Expect(c.current(session)()).
+			To(And(have.Ready(), have.NoCondition(v1alpha1.ConditionSessionBusy), HaveField("Status.Phase", v1alpha1.SessionIdle)))
 		Expect(read(c.conversationOf(session) + ".lease")).To(ContainSubstring(fmt.Sprint(`"pid":`, c.Process.Pid)))
 		token := between(read(fmt.Sprintf("/proc/%d/environ", standby)), "SANDBASE_PI_API_KEY=", "\x00")
 		relay := between(read(c.DataDir(), "pi-sessions", session.ID(), "models.json"), `"baseUrl":"`, `"`)
@@ -98,7 +102,7 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 		early.Header.Set("Authorization", "Bearer "+token)
 		Expect(http.DefaultClient.Do(early)).To(HaveHTTPStatus(http.StatusUnauthorized))
 
-		ranIn, _ := c.runBy(session)
+		ranIn, _ := c.runAndFindPi(session)
 		Expect(ranIn).To(Equal(standby))
 		Expect(c.awaitStandby(session)).NotTo(Equal(standby))
 	})
@@ -107,7 +111,7 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 	DescribeTable("is discarded for a change to", func(change func(), shows string) {
 		standby = c.awaitStandby(session)
 		change()
-		ranIn, request := c.runBy(session)
+		ranIn, request := c.runAndFindPi(session)
 		Expect(ranIn).NotTo(BeElementOf(0, standby))
 		Expect(request.Body).To(ContainSubstring(shows))
 		Expect(syscall.Kill(standby, 0)).To(MatchError(syscall.ESRCH))
@@ -120,7 +124,9 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 		Entry("its environment", func() { patch("session/"+session.Name, `{"spec":{"env":[{"name":"A","value":"b"}]}}`) }, ""),
 		Entry("the Agent's instructions", func() { patch("agent/"+agent, `{"spec":{"system":"New instructions."}}`) }, "New instructions."),
 		Entry("the Agent's tools", func() { patch("agent/"+agent, `{"spec":{"tools":[{"name":"read"},{"name":"ls"}]}}`) }, `"name":"ls"`),
-		Entry("a skill in a ConfigMap", func() { patch("configmap/"+skills, fmt.Sprintf(`{"data":{"SKILL.md":%q}}`, skillAbout("Remapped."))) }, "Remapped."),
+		Entry("a skill in a ConfigMap", func() {
+			patch("configmap/"+skills, fmt.Sprintf(`{"data":{"SKILL.md":%q}}`, skillAbout("Remapped.")))
+		}, "Remapped."),
 		Entry("a skill in the workspace", func() { write(inWork("app/own/SKILL.md"), skillAbout("Rewritten.")) }, "Rewritten."),
 		Entry("piloop's AGENTS.md", func() { write(inWork("AGENTS.md"), "Overwritten.") }, "Before."),
 		Entry("the repository's AGENTS.md", func() { write(inWork("app/AGENTS.md"), "New rules.") }, "New rules."),
@@ -128,7 +134,8 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 			conversation := read(c.conversationOf(session))
 			ids := regexp.MustCompile(`"id":"(\w+)","parentId"`).FindAllStringSubmatch(conversation, -1)
 			write(c.conversationOf(session), conversation+`{"type":"message","id":"added","parentId":"`+ids[len(ids)-1][1]+
-				`","timestamp":"2027-01-01T00:00:00Z","message":{"role":"user","content":[{"type":"text","text":"Added by hand."}],"timestamp":1}}`+"\n")
+				`","timestamp":"2027-01-01T00:00:00Z",`+
+				`"message":{"role":"user","content":[{"type":"text","text":"Added by hand."}],"timestamp":1}}`+"\n")
 		}, "Added by hand."),
 		Entry("the conversation's file", func() { sh(c.Home, fmt.Sprintf("cp -p %s copy; mv copy %[1]s", c.conversationOf(session))) }, ""),
 		Entry("its lease", func() { Expect(os.Remove(c.conversationOf(session) + ".lease")).To(Succeed()) }, ""),
@@ -140,7 +147,7 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 		write(inWork("app/AGENTS.md"), "Changed.")
 		Eventually(c.piOf).WithArguments(session).ShouldNot(BeElementOf(0, standby))
 		replacement := c.awaitStandby(session)
-		ranIn, _ := c.runBy(session)
+		ranIn, _ := c.runAndFindPi(session)
 		Expect(ranIn).To(Equal(replacement))
 	})
 
@@ -182,7 +189,8 @@ var _ = Describe("standbys", func() {
 		record := func(standbys int) (seen []string) {
 			c := up(newHost("PATH="+path), append(modelFlags(), fmt.Sprint("--standby=", standbys))...)
 			c.kubectl("patch", "settings", "default", "--type=merge", "-p", `{"spec":{"sandbox":{"writePaths":["`+spy+`"]}}}`)
-			session, earlier := c.newSession(), len(model.AllRequests())
+			session := c.newSession()
+			earlier := len(model.AllRequests())
 			neutral := strings.NewReplacer(c.Home, "HOME", session.ID(), "ID").Replace
 			model.On(prompts[0], scripted.Bash("echo one"), scripted.Say("One."))
 			for _, prompt := range prompts {
@@ -233,7 +241,8 @@ var _ = Describe("standbys", func() {
 	})
 
 	It("start no MCP server, and die with a server that is killed", func() {
-		c, children := up(newHost(), append(modelFlags(), "--standby=1")...), newBrood()
+		c := up(newHost(), append(modelFlags(), "--standby=1")...)
+		children := newSleepers()
 		c.awaitStandby(c.sessionWith(v1alpha1.SessionSpec{AgentName: c.agent(v1alpha1.AgentSpec{
 			MCPServers: []v1alpha1.MCPServer{{Name: "eager", Command: "sleep", Args: []string{string(children)}}},
 		})}))

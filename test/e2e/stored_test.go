@@ -25,16 +25,20 @@ var storedEngines = []string{v1alpha1.EnginePi, v1alpha1.EngineBuiltin}
 
 // storedViews are what a user sees of the directory. Each archive has what its own version printed.
 var storedViews = map[string]string{
-	"resources": `kubectl get settings,agents,sessions,turns,secrets -o jsonpath='{range .items[*]}{.metadata.uid} {.spec.sessionName} {.spec.prompt} {.spec.system} {.spec.models} {.spec.env} {.data} {.status.engine} {.status.phase} {.status.output} {.status.usage}{"\n"}{end}'`,
-	"events":    `for name in pi builtin; do $PILOOP logs session/$name -o jsonl; done`,
-	"diffs":     `for name in pi builtin; do $PILOOP diff session/$name; $PILOOP diff turn/$name-first; done`,
+	"resources": `kubectl get settings,agents,sessions,turns,secrets -o ` +
+		`jsonpath='{range .items[*]}{.metadata.uid} {.spec.sessionName} {.spec.prompt} ` +
+		`{.spec.system} {.spec.models} {.spec.env} {.data} {.status.engine} ` +
+		`{.status.phase} {.status.output} {.status.usage}{"\n"}{end}'`,
+	"events": `for name in pi builtin; do $PILOOP logs session/$name -o jsonl; done`,
+	"diffs":  `for name in pi builtin; do $PILOOP diff session/$name; $PILOOP diff turn/$name-first; done`,
 }
 
 func hostOfStored() *rig.Host {
 	lock := flock.New(storedHome+".lock", flock.SetPermissions(0o644))
 	Expect(lock.Lock()).To(Succeed())
 	DeferCleanup(lock.Unlock)
-	Expect([]error{os.RemoveAll(storedHome), os.Mkdir(storedHome, 0o700)}).To(HaveEach(Succeed()))
+	Expect(os.RemoveAll(storedHome)).To(Succeed())
+	Expect(os.Mkdir(storedHome, 0o700)).To(Succeed())
 	DeferCleanup(os.RemoveAll, storedHome)
 	return hostAt(storedHome, modelVariables()...)
 }
@@ -60,9 +64,11 @@ func store(archive string) {
 	c.apply(manifest("Agent", "keeper", v1alpha1.AgentSpec{System: "Keep notes."}))
 	for _, name := range storedEngines {
 		c.kubectl("patch", "settings/default", "--type=merge", "-p", `{"spec":{"loopEngine":{"provider":"`+name+`"}}}`)
-		c.apply(manifest("Session", name, task{"agentName": "keeper", "env": []task{{"name": "TOKEN", "valueFrom": task{"secretKeyRef": task{"name": "token", "key": "token"}}}}}))
+		c.apply(manifest("Session", name, object{"agentName": "keeper", "env": []object{
+			{"name": "TOKEN", "valueFrom": object{"secretKeyRef": object{"name": "token", "key": "token"}}},
+		}}))
 		send := func(turn, prompt string) {
-			c.apply(manifest("Turn", name+turn, task{"sessionName": name, "prompt": prompt}))
+			c.apply(manifest("Turn", name+turn, object{"sessionName": name, "prompt": prompt}))
 		}
 		send("-first", model.On("Remember the heron.", scripted.Bash("echo $TOKEN; echo heron | tee note"), scripted.Say("Noted.")))
 		send("-refused", model.On("Be refused.", scripted.Refuse(401, "bad key")))
@@ -91,7 +97,7 @@ var _ = Describe("a stored data directory", func() {
 		succeeds(shellOn(host, "tar -xzf "+filepath.Join(dir, archive)+" --no-same-owner"))
 		extendStartTimeouts(host)
 		before := len(model.AllRequests())
-		c := up(host)
+		c := up(host, noStandbys)
 		for name, view := range storedViews {
 			Expect(succeeds(shellOn(host, view))).To(And(ContainSubstring("heron"), Equal(read(storedHome, "seen", name))), name)
 		}
@@ -102,7 +108,8 @@ var _ = Describe("a stored data directory", func() {
 			turn := c.finished(name + "-waiting")
 			Expect(turn).To(have.Succeeded())
 			Expect(c.results(turn)).To(HaveExactElements("heron\n"))
-			Expect(model.Requests(prompt)).To(HaveEach(HaveField("Body", have.Words("Keep notes.", "Remember the heron.", "dummy-stored-token", "Noted."))))
+			Expect(model.Requests(prompt)).
+				To(HaveEach(HaveField("Body", have.Words("Keep notes.", "Remember the heron.", "dummy-stored-token", "Noted."))))
 			Expect(succeeds(c.Command("diff", "turn/"+turn.Name))).To(HaveSuffix(" heron\n+egret\n"))
 		}
 		Expect(model.AllRequests()[before:]).To(HaveEach(HaveField("Prompt", HavePrefix("Go on, "))), "no Turn runs again")

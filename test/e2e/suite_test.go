@@ -3,7 +3,6 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,11 +16,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	piloopclient "github.com/piloop/piloop/internal/client"
-	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )
@@ -39,8 +35,8 @@ const pollInterval = 50 * time.Millisecond
 
 const dummyKey = "sk-dummy-0123456789"
 
-// alarming is what no server may print, and what follows it.
-var alarming = regexp.MustCompile(`(?s)(DATA RACE|panic: |a panic|is forbidden: |` + dummyKey + `).*`)
+// forbiddenOutput is what no server may print, and what follows it.
+var forbiddenOutput = regexp.MustCompile(`(?s)(DATA RACE|panic: |a panic|is forbidden: |` + dummyKey + `).*`)
 
 var (
 	ctx    = context.Background()
@@ -57,7 +53,8 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	built := filepath.Join(GinkgoT().TempDir(), "piloop")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", fmt.Sprint("-race=", race), "-o", built, "../../cmd/piloop").CombinedOutput()
+	output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", fmt.Sprint("-race=", race),
+		"-o", built, "../../cmd/piloop").CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(output))
 	return []byte(built)
 }, func(built []byte) {
@@ -105,9 +102,6 @@ func unique(text string) string {
 	return fmt.Sprint(text, "-", serial)
 }
 
-// script returns a new prompt, which the model answers with the replies.
-func script(replies ...scripted.Reply) string { return model.On(unique("prompt")+".", replies...) }
-
 // newHost returns a machine on which nothing runs, and on which nothing will once the spec is over.
 func newHost(variables ...string) *rig.Host { return hostAt(tempDir(), variables...) }
 
@@ -115,26 +109,20 @@ func hostAt(home string, variables ...string) *rig.Host {
 	if engine == v1alpha1.EngineBuiltin {
 		variables = slices.Insert(variables, 0, withoutPi())
 	}
-	host := rig.NewHost(binary, home, append(variables, rig.RareCollections)...)
+	host := rig.NewHost(binary, home, append(variables, rig.RelaxedGC)...)
 	DeferCleanup(func() {
 		Expect(host.Command("down", "--data-dir", host.DataDir()).Run()).To(Succeed())
-		expectCalm(host.Home, filepath.Join(host.DataDir(), "server.log"))
+		expectCleanLogs(host.Home, filepath.Join(host.DataDir(), "server.log"))
 	})
 	return host
 }
 
-func tempDir() string {
-	dir, err := filepath.EvalSymlinks(GinkgoT().TempDir())
-	Expect(err).NotTo(HaveOccurred())
-	return dir
-}
-
-// expectCalm reads the output of every piloop that was started in the directory, and further logs.
-func expectCalm(dir string, further ...string) {
+// expectCleanLogs reads the output of every piloop that was started in the directory, and further logs.
+func expectCleanLogs(dir string, further ...string) {
 	logs, _ := filepath.Glob(filepath.Join(dir, "piloop-*.log"))
 	for _, path := range append(logs, further...) {
 		output, _ := os.ReadFile(path)
-		Expect(alarming.FindString(string(output))).To(BeEmpty())
+		Expect(forbiddenOutput.FindString(string(output))).To(BeEmpty())
 	}
 }
 
@@ -153,108 +141,3 @@ func clientFlags() []string {
 func modelFlags() []string { return append(clientFlags(), noStandbys) }
 
 func loopEngine() v1alpha1.LoopEngine { return v1alpha1.LoopEngine{Provider: engine} }
-
-// cluster is a running `piloop up`, or a real cluster.
-type cluster struct {
-	*rig.Server
-	// real is nil for `piloop up`.
-	real *rig.Cluster
-}
-
-// dataDirs are those of all nodes.
-func (c *cluster) dataDirs() (dirs []string) {
-	if c.real == nil {
-		return []string{c.DataDir()}
-	}
-	for _, node := range c.real.Nodes {
-		dirs = append(dirs, node.DataDir)
-	}
-	return dirs
-}
-
-// dataDirOf is that of a Session that has its work directory.
-func (c *cluster) dataDirOf(session *v1alpha1.Session) string {
-	GinkgoHelper()
-	Eventually(c.current(session)).Should(HaveField("Status.WorkDir", Not(BeEmpty())))
-	return filepath.Dir(filepath.Dir(session.Status.WorkDir))
-}
-
-func up(host *rig.Host, args ...string) *cluster {
-	GinkgoHelper()
-	server, err := host.Up(args...)
-	Expect(err).NotTo(HaveOccurred())
-	return &cluster{Server: server}
-}
-
-func (c *cluster) kubectl(args ...string) string {
-	GinkgoHelper()
-	return succeeds(kubectl(c.Host, "", args...))
-}
-
-func (c *cluster) apply(manifest string) {
-	GinkgoHelper()
-	succeeds(kubectl(c.Host, manifest, "apply", "-f", "-"))
-}
-
-func manifest(kind, name string, spec any) string {
-	encoded, err := json.Marshal(spec)
-	Expect(err).NotTo(HaveOccurred())
-	return fmt.Sprintf("---\napiVersion: piloop.dev/v1alpha1\nkind: %s\nmetadata: {name: %s}\nspec: %s\n", kind, name, encoded)
-}
-
-// converse applies a Session and its Turns from one file, and returns the Turns when they have finished.
-func (c *cluster) converse(spec v1alpha1.SessionSpec, prompts ...string) (turns []*v1alpha1.Turn) {
-	GinkgoHelper()
-	session := unique("session")
-	file, names := manifest("Session", session, spec), []string{}
-	for i, prompt := range prompts {
-		names = append(names, fmt.Sprintf("%s-%c", session, 'z'-i))
-		file += manifest("Turn", names[i], v1alpha1.TurnSpec{SessionName: v1alpha1.ObjectName(session), Prompt: prompt})
-	}
-	succeeds(kubectl(c.Host, file, "apply", "--server-side", "-f", "-"))
-	for _, name := range names {
-		turns = append(turns, c.finished(name))
-	}
-	return turns
-}
-
-func (c *cluster) finished(name string) *v1alpha1.Turn {
-	GinkgoHelper()
-	turn := &v1alpha1.Turn{}
-	Expect(json.Unmarshal([]byte(c.kubectl("wait", "--for=condition=Finished", "--timeout=1m", "-o", "json", "turn/"+name)), turn)).To(Succeed())
-	return turn
-}
-
-func (c *cluster) newSession() *v1alpha1.Session {
-	GinkgoHelper()
-	session := rig.NewSession(unique("session"))
-	Expect(c.OpenSession(ctx, session)).To(Succeed())
-	return session
-}
-
-func (c *cluster) send(session *v1alpha1.Session, prompt string) *v1alpha1.Turn {
-	GinkgoHelper()
-	turn := rig.NewTurn(session, prompt)
-	Expect(c.Create(ctx, turn)).To(Succeed())
-	return turn
-}
-
-// run sends the prompt, and returns the Turn when it has finished.
-func (c *cluster) run(session *v1alpha1.Session, prompt string) *v1alpha1.Turn {
-	GinkgoHelper()
-	turn := c.send(session, prompt)
-	Eventually(c.current(turn)).Should(HaveField("Finished()", true))
-	return turn
-}
-
-// current is for Eventually.
-func (c *cluster) current(object client.Object) func() (client.Object, error) {
-	return rig.Current(c, object)
-}
-
-func (c *cluster) eventsOf(turn *v1alpha1.Turn) []events.Event {
-	GinkgoHelper()
-	all, err := c.Events(ctx, piloopclient.Query{Session: turn.SessionKey(), Turn: turn.Name})
-	Expect(err).NotTo(HaveOccurred())
-	return all
-}

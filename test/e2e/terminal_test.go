@@ -65,13 +65,16 @@ var _ = onBuiltin("piloop chat", func() {
 	const ready, paste, pasteEnd = "\r\n> ", "\x1b[200~", "\x1b[201~"
 
 	It("holds a conversation, in which Ctrl-C cancels only the Turn or the line", func() {
-		name, children := unique("chat"), newBrood()
-		first, lingering, pasted := script(scripted.Say("First answer.")), script(children.linger()), model.On("One\nTwo\nThree "+name, scripted.Say("Pasted."))
+		name := unique("chat")
+		children := newSleepers()
+		first := script(scripted.Say("First answer."))
+		blocking := script(children.block())
+		pasted := model.On("One\nTwo\nThree "+name, scripted.Say("Pasted."))
 		t := inTerminal(shared.Command("chat", "--session", name))
 		t.at(ready, "mistake"+ctrlC+"\r"+first+"\r")
 		t.at("First answer.", "")
 		for range 2 {
-			t.at(ready, lingering+"\r")
+			t.at(ready, blocking+"\r")
 			Eventually(children.alive).Should(HaveLen(1))
 			t.at("sleep", ctrlC)
 			t.at(reason.Cancelled, "")
@@ -88,7 +91,9 @@ var _ = onBuiltin("piloop chat", func() {
 	})
 
 	It("sends a paste whole and only on Enter, wherever it falls, and nothing that Ctrl-C has discarded", func() {
-		session, hold, long := shared.newSession(), make(chan struct{}), strings.Repeat("é", 4100)
+		session := shared.newSession()
+		hold := make(chan struct{})
+		long := strings.Repeat("é", 4100)
 		slow := script(scripted.Reply{Chunks: []string{"Thinking."}, Hold: hold})
 		t := inTerminal(shared.Command("chat", "--session", session.Name))
 		t.at(ready, paste+"secret\rsecret\rsecret"+pasteEnd+ctrlC+"secret\\\r"+ctrlC+"Explain: "+paste+"one\\\r\n\ttwo"+pasteEnd+"\r")
@@ -102,7 +107,8 @@ var _ = onBuiltin("piloop chat", func() {
 		t.at(reason.Completed, "")
 		t.at(ready, long+"\r")
 		t.at(reason.Completed, "")
-		Expect(shared.turnsOf(session)).To(ConsistOf(HaveField("Spec.Prompt", "Explain: one\\\n\ttwo"), HaveField("Spec.Prompt", slow), HaveField("Spec.Prompt", "a\nb\nc"), HaveField("Spec.Prompt", long)))
+		Expect(shared.turnsOf(session)).To(ConsistOf(HaveField("Spec.Prompt", "Explain: one\\\n\ttwo"),
+			HaveField("Spec.Prompt", slow), HaveField("Spec.Prompt", "a\nb\nc"), HaveField("Spec.Prompt", long)))
 
 		shared.kubectl("delete", "session", session.Name)
 		t.at(ready, "Still there?\r")
@@ -111,8 +117,10 @@ var _ = onBuiltin("piloop chat", func() {
 	})
 
 	It("asks about each call, takes nothing that was typed before, and goes on if it is decided elsewhere", func() {
-		session, hold := shared.sessionWith(v1alpha1.SessionSpec{AgentName: shared.cautiousAgent()}), make(chan struct{})
-		prompt := then(scripted.Reply{Chunks: []string{"Wait."}, Hold: hold, Calls: scripted.Bash("echo one").Calls}, scripted.Bash("echo two"), scripted.Bash("echo never"), scripted.Bash("echo three"))
+		session := shared.sessionWith(v1alpha1.SessionSpec{AgentName: shared.cautiousAgent()})
+		hold := make(chan struct{})
+		prompt := calling(scripted.Reply{Chunks: []string{"Wait."}, Hold: hold, Calls: scripted.Bash("echo one").Calls},
+			scripted.Bash("echo two"), scripted.Bash("echo never"), scripted.Bash("echo three"))
 		t := inTerminal(shared.Command("chat", "--session", session.Name))
 		t.at(ready, prompt+"\r")
 		Eventually(model.Requests).WithArguments(prompt).Should(HaveLen(1))
@@ -126,7 +134,8 @@ var _ = onBuiltin("piloop chat", func() {
 		succeeds(shared.Command("approve", "turn/"+turn.Name, turn.Status.Approval.ToolUseID))
 		t.at(ready, ctrlD)
 		t.finish()
-		Expect(shared.results(shared.finished(turn.Name))).To(HaveExactElements(HaveSuffix("not run. Not that."), "two\n", ContainSubstring("not run"), "three\n"))
+		Expect(shared.results(shared.finished(turn.Name))).
+			To(HaveExactElements(HaveSuffix("not run. Not that."), "two\n", ContainSubstring("not run"), "three\n"))
 	})
 }, "concurrent")
 
@@ -135,16 +144,19 @@ var _ = onBuiltin("piloop run", func() {
 		long := strings.Repeat("A long answer. ", 2000)
 		replies := []scripted.Reply{{Chunks: []string{"Looking."}, Calls: scripted.Bash("echo noise").Calls}, scripted.Say(long)}
 		Expect(succeeds(shared.Command("run", script(replies...)))).To(Equal(long + "\n"))
-		Expect(rig.Lines(succeeds(shared.Command("run", "-o", "jsonl", script(replies...))))).To(And(HaveEach(HavePrefix(`{"seq":`)), ContainElement(ContainSubstring("session.status_idle"))))
+		Expect(rig.Lines(succeeds(shared.Command("run", "-o", "jsonl", script(replies...))))).
+			To(And(HaveEach(HavePrefix(`{"seq":`)), ContainElement(ContainSubstring("session.status_idle"))))
 		failed := finish(start(shared.Command("run", script(replies[0], scripted.Refuse(401, "bad key")))))
-		Expect([]any{failed.ExitCode(), stdout(failed), stderr(failed)}).To(HaveExactElements(1, "", have.Words(reason.ModelRequestFailed, "bad key")))
+		Expect([]any{failed.ExitCode(), stdout(failed), stderr(failed)}).
+			To(HaveExactElements(1, "", have.Words(reason.ModelRequestFailed, "bad key")))
 	})
 
 	It("reads stdin when it is asked to, however that was saved, and says when it does not", func() {
 		word := unique("word")
 		model.On(word+"\ncafé", scripted.Say("Alone."))
 		model.On("Review:\n\n"+word, scripted.Say("Both."))
-		Expect(sh(tempDir(), strings.ReplaceAll(`printf '\357\273\277WORD\r\ncafé\r\n' | $PILOOP run; printf 'WORD\ncafé' | iconv -f utf-8 -t utf-16 | $PILOOP run -; echo WORD | $PILOOP run Review: -`, "WORD", word))).
+		Expect(sh(tempDir(), strings.ReplaceAll(`printf '\357\273\277WORD\r\ncafé\r\n' | $PILOOP run
+			printf 'WORD\ncafé' | iconv -f utf-8 -t utf-16 | $PILOOP run -; echo WORD | $PILOOP run Review: -`, "WORD", word))).
 			To(Equal("Alone.\nAlone.\nBoth."))
 		Expect(sh(tempDir(), "echo unread | $PILOOP run Hello. 2>&1")).To(ContainSubstring("stdin is not read"))
 		Expect(fails(shell(tempDir(), "$PILOOP run < <(yes)"))).To(ContainSubstring("over 512 KiB"))
@@ -153,7 +165,8 @@ var _ = onBuiltin("piloop run", func() {
 	It("tells a pipe's user of a call that waits", func() {
 		run := start(shared.Command("run", "--agent", string(shared.cautiousAgent()), does("echo ran")))
 		Eventually(run.Err).Should(gbytes.Say(`approval_pending.*echo ran.*\n.*turn/\S+ sevt_\w+\n`))
-		succeeds(shared.Command(append([]string{"approve"}, strings.Fields(regexp.MustCompile(`turn/\S+ sevt_\w+`).FindString(stderr(run)))...)...))
+		succeeds(shared.Command(
+			append([]string{"approve"}, strings.Fields(regexp.MustCompile(`turn/\S+ sevt_\w+`).FindString(stderr(run)))...)...))
 		Expect(finish(run)).To(gexec.Exit(0))
 	})
 
@@ -191,15 +204,17 @@ var _ = onBuiltin("the command line", func() {
 		c := up(newHost(), modelFlags()...)
 		agent := c.cautiousAgent()
 		session := c.sessionWith(v1alpha1.SessionSpec{AgentName: agent})
-		done, asking := c.run(session, script()), c.send(session, does("true"))
-		c.asked(asking, "true")
+		done := c.run(session, script())
+		asking := c.send(session, does("true"))
+		c.awaitApproval(asking, "true")
 		complete := func(args ...string) []string {
 			lines := rig.Lines(succeeds(c.Command(append([]string{"__complete"}, args...)...)))
 			return lines[:len(lines)-1]
 		}
 		Expect(complete("logs", "")).To(ConsistOf("session/"+session.Name, "turn/"+done.Name, "turn/"+asking.Name))
 		Expect([][]string{complete("cancel", "t"), complete("approve", "")}).To(HaveEach(ConsistOf("turn/" + asking.Name)))
-		Expect([][]string{complete("run", "--agent", ""), complete("chat", "--session", ""), complete("run", "--model", ""), complete("logs", "-n", "d")}).
+		Expect([][]string{complete("run", "--agent", ""), complete("chat", "--session", ""),
+			complete("run", "--model", ""), complete("logs", "-n", "d")}).
 			To(Equal([][]string{{string(agent)}, {session.Name}, {"m1"}, {"default"}}))
 		Expect(c.Stop()).To(Succeed())
 		Expect(complete("logs", "")).To(BeEmpty())
@@ -207,8 +222,11 @@ var _ = onBuiltin("the command line", func() {
 	})
 
 	It("works as a plugin of kubectl, on kubectl's own cluster", func() {
-		host, bin, name := newHost(), tempDir(), unique("plugged")
-		sh(host.Home, "mkdir .kube; cp "+shared.Kubeconfig()+" .kube/config; cd "+bin+"; ln -s $PILOOP kubectl-piloop; ln -s $PILOOP kubectl_complete-piloop")
+		host := newHost()
+		bin := tempDir()
+		name := unique("plugged")
+		sh(host.Home, "mkdir .kube; cp "+shared.Kubeconfig()+" .kube/config; cd "+bin+
+			"; ln -s $PILOOP kubectl-piloop; ln -s $PILOOP kubectl_complete-piloop")
 		host.Env = append(host.Env, "PATH="+bin+":"+rig.Path())
 		plugin := func(args ...string) string { // A flag before the plugin's name would keep kubectl from finding it.
 			command := exec.CommandContext(ctx, filepath.Join(rig.KubernetesDir(), "kubectl"), args...)

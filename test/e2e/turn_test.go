@@ -29,7 +29,8 @@ var _ = onEachEngine("a Turn applied with kubectl", func() {
 		Expect(*turns[0].Status.Usage).To(Equal(v1alpha1.Usage{Requests: 3, InputTokens: 300, OutputTokens: 30}))
 		Expect(*turns[1].Status.Usage).To(Equal(v1alpha1.Usage{Requests: 1, InputTokens: 100, OutputTokens: 10, CacheReadTokens: 7}))
 		Expect(model.Requests(second)).To(HaveExactElements(And(
-			HaveField("Path", path), HaveField("Model", "m1"), HaveField("Key", dummyKey), HaveField("Body", have.Words(first, "It is 42.")))))
+			HaveField("Path", path), HaveField("Model", "m1"), HaveField("Key", dummyKey),
+			HaveField("Body", have.Words(first, "It is 42.")))))
 
 		all := shared.eventsOf(turns[0])
 		Expect(rig.Types(all)).To(Equal([]events.Type{
@@ -51,7 +52,8 @@ var _ = onEachEngine("a Turn applied with kubectl", func() {
 		Expect(turn).To(have.Succeeded())
 		Expect(*turn.Status.Usage).To(Equal(v1alpha1.Usage{Requests: 2, InputTokens: 100, OutputTokens: 10}))
 		all := shared.eventsOf(turn)
-		Expect(rig.OfType(all, events.ModelRequestEnd)).To(HaveExactElements(HaveField("IsError", HaveValue(BeTrue())), HaveField("IsError", HaveValue(BeFalse()))))
+		Expect(rig.OfType(all, events.ModelRequestEnd)).
+			To(HaveExactElements(HaveField("IsError", HaveValue(BeTrue())), HaveField("IsError", HaveValue(BeFalse()))))
 		Expect(rig.OfType(all, events.SessionError)).To(HaveExactElements(HaveField("Error.RetryStatus", events.Retrying)))
 	})
 
@@ -81,13 +83,16 @@ var _ = onEachEngine("a Turn applied with kubectl", func() {
 var _ = everywhere("a Turn applied with kubectl", func() {
 	It("fails on a 401, and shows the key nowhere although the provider echoes it", func() {
 		turns := shared.converse(v1alpha1.SessionSpec{},
-			script(scripted.Bash("env"), scripted.Say("It is ", dummyKey[:9], dummyKey[9:])), script(scripted.Refuse(401, "Incorrect key "+dummyKey)))
+			script(scripted.Bash("env"), scripted.Say("It is ", dummyKey[:9], dummyKey[9:])),
+			script(scripted.Refuse(401, "Incorrect key "+dummyKey)))
 		Expect(turns[0].Status.Output).To(Equal("It is [redacted]"))
-		Expect(rig.OfType(shared.eventsOf(turns[0]), events.ToolResult)[0].Text()).To(And(ContainSubstring("PATH="), Not(ContainSubstring("_KEY"))))
+		Expect(rig.OfType(shared.eventsOf(turns[0]), events.ToolResult)[0].Text()).
+			To(And(ContainSubstring("PATH="), Not(ContainSubstring("_KEY"))))
 		Expect(turns[1]).To(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "401", "Incorrect key [redacted]", "apiKey"))
 
 		Expect(shared.kubectl("get", "piloop", "-o", "yaml")).NotTo(ContainSubstring(dummyKey))
-		Expect(filesHolding(shared.dataDirOf(rig.NewSession(turns[0].SessionKey().Name)), dummyKey)).NotTo(ContainElement(Not(HaveSuffix(".jsonl"))), "only Pi's own file has what the model said")
+		Expect(filesHolding(shared.dataDirOf(rig.NewSession(turns[0].SessionKey().Name)), dummyKey)).
+			NotTo(ContainElement(Not(HaveSuffix(".jsonl"))), "only Pi's own file has what the model said")
 	})
 
 	It("takes a prompt at the limit, full of characters that JSON escapes", func() {
@@ -103,7 +108,8 @@ var _ = onBuiltin("a Turn applied with kubectl", func() {
 	It("fails once its retries are spent, and leaves its Session usable", func() {
 		refused := script(scripted.Refuse(503, "no healthy upstream"))
 		turns := shared.converse(v1alpha1.SessionSpec{Model: "impatient"}, refused, script())
-		Expect(turns).To(HaveExactElements(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "no healthy upstream", "retries"), have.Succeeded()))
+		Expect(turns).To(HaveExactElements(have.Ended(v1alpha1.TurnFailed, reason.ModelRequestFailed, "no healthy upstream", "retries"),
+			have.Succeeded()))
 		Expect(model.Requests(refused)).To(HaveLen(1))
 	})
 })
@@ -113,6 +119,7 @@ var _ = Describe("the samples", func() {
 		c := up(newHost(modelVariables()...), noStandbys)
 		c.kubectl("apply", "-f", filepath.Join(rig.Root(), "config", "samples"))
 		Expect([]*v1alpha1.Turn{c.finished("write"), c.finished("extend"), c.finished("tidy")}).To(HaveEach(have.Succeeded()))
-		Expect(model.Requests("Now let it take the count as an argument.")).To(HaveExactElements(HaveField("Body", have.Words("POSIX shell", "first ten primes"))))
+		Expect(model.Requests("Now let it take the count as an argument.")).
+			To(HaveExactElements(HaveField("Body", have.Words("POSIX shell", "first ten primes"))))
 	})
 })

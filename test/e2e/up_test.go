@@ -26,19 +26,23 @@ var _ = Describe("piloop up, with Pi,", func() {
 	It("serves stock kubectl", func() {
 		turn := shared.converse(v1alpha1.SessionSpec{}, script())[0]
 		Expect(shared.kubectl("version")).To(ContainSubstring("+piloop"))
-		Expect(shared.kubectl("get", "piloop")).To(have.Words("settings.piloop.dev/default", "nodeagent.piloop.dev/local", "1.11.0", "turn.piloop.dev/"+turn.Name))
+		Expect(shared.kubectl("get", "piloop")).
+			To(have.Words("settings.piloop.dev/default", "nodeagent.piloop.dev/local", "1.11.0", "turn.piloop.dev/"+turn.Name))
 		Expect(shared.kubectl("get", "pset,pag,sess,trn,pna", "-o", "wide")).To(ContainSubstring("The agent gave its answer."))
-		Expect(shared.kubectl("get", "turns", "-o", "name", "--field-selector", "status.phase=Succeeded,spec.sessionName="+turn.SessionKey().Name)).
+		Expect(shared.kubectl("get", "turns", "-o", "name", "--field-selector",
+			"status.phase=Succeeded,spec.sessionName="+turn.SessionKey().Name)).
 			To(Equal("turn.piloop.dev/" + turn.Name + "\n"))
 		Expect(shared.kubectl("describe", "turn", turn.Name)).To(have.Words("completed", "Events:"))
 		Expect(shared.kubectl("explain", "turn.spec.startTimeout")).To(ContainSubstring("may wait to start"))
-		Expect(fails(kubectl(shared.Host, manifest("Session", "typo", map[string]string{"agent": "x"}), "apply", "-f", "-"))).To(ContainSubstring(`unknown field "spec.agent"`))
+		Expect(fails(kubectl(shared.Host, manifest("Session", "typo", map[string]string{"agent": "x"}), "apply", "-f", "-"))).
+			To(ContainSubstring(`unknown field "spec.agent"`))
 	})
 
 	It("makes Settings that refer to a key in its environment", func() {
 		c := up(newHost("OPENROUTER_API_KEY=" + dummyKey))
 		c.kubectl("wait", "--for=condition=Ready", "settings/default")
-		Expect(c.kubectl("get", "settings", "-o", "yaml")).To(And(have.Words("${OPENROUTER_API_KEY}", "https://openrouter.ai/api/v1"), Not(ContainSubstring(dummyKey))))
+		Expect(c.kubectl("get", "settings", "-o", "yaml")).
+			To(And(have.Words("${OPENROUTER_API_KEY}", "https://openrouter.ai/api/v1"), Not(ContainSubstring(dummyKey))))
 	})
 })
 
@@ -59,25 +63,32 @@ var _ = onBuiltin("piloop up", func() {
 		succeeds(kubectl(shared.Host, manifest("Turn", "elsewhere", turns[0].Spec), "apply", "-n", name, "-f", "-"))
 		shared.kubectl("delete", "turn", turns[1].Name)
 		names := func(selector string, flags ...string) string {
-			return shared.kubectl(append([]string{"get", "turns", "-o", "jsonpath={.items[*].metadata.name}", "--field-selector", "spec.sessionName=" + session + selector}, flags...)...)
+			return shared.kubectl(append([]string{"get", "turns", "-o", "jsonpath={.items[*].metadata.name}",
+				"--field-selector", "spec.sessionName=" + session + selector}, flags...)...)
 		}
-		Expect([]string{names(""), names("", "-A"), names(",status.phase=Running"), names(",status.phase!=Succeeded", "-A"), names("", "-l", "a=b")}).
+		Expect([]string{names(""), names("", "-A"), names(",status.phase=Running"),
+			names(",status.phase!=Succeeded", "-A"), names("", "-l", "a=b")}).
 			To(Equal([]string{turns[0].Name, turns[0].Name + " elsewhere", "", "elsewhere", ""}))
-		Expect(shared.kubectl("get", "turns", "-n", name, "-o", "name", "--field-selector", "status.phase=Pending,status.nodeName=")).To(Equal("turn.piloop.dev/elsewhere\n"))
+		Expect(shared.kubectl("get", "turns", "-n", name, "-o", "name", "--field-selector", "status.phase=Pending,status.nodeName=")).
+			To(Equal("turn.piloop.dev/elsewhere\n"))
 		shared.kubectl("delete", "turns", "-n", name, "--field-selector", "spec.sessionName="+session)
 	})
 
 	DescribeTable("lets a server-side apply change a running Turn, and leaves its finalizer", func(owner string, create ...string) {
-		name, hold := unique("applied"), make(chan struct{})
+		name := unique("applied")
+		hold := make(chan struct{})
 		defer close(hold)
 		spec := v1alpha1.TurnSpec{SessionName: v1alpha1.ObjectName(shared.newSession().Name), Prompt: script(scripted.Reply{Hold: hold})}
 		succeeds(kubectl(shared.Host, manifest("Turn", name, spec), append(create, "-f", "-")...))
 		shared.kubectl("wait", "--for=jsonpath={.status.phase}=Running", "--timeout=1m", "turn/"+name)
-		Expect(shared.kubectl("get", "turn", name, "--show-managed-fields", "-o", `jsonpath={.metadata.managedFields[?(@.manager!="piloop")].manager}`)).To(Equal(owner))
+		Expect(shared.kubectl("get", "turn", name, "--show-managed-fields", "-o",
+			`jsonpath={.metadata.managedFields[?(@.manager!="piloop")].manager}`)).To(Equal(owner))
 
 		spec.TTLSecondsAfterFinished = new(int32(3600))
-		Expect(succeeds(kubectl(shared.Host, manifest("Turn", name, spec), "apply", "--server-side", "-f", "-"))).To(ContainSubstring("applied"))
-		Expect(shared.kubectl("get", "turn", name, "-o", "jsonpath={.spec.ttlSecondsAfterFinished} {.metadata.finalizers[*]}")).To(Equal("3600 " + v1alpha1.FinalizerProcesses))
+		Expect(succeeds(kubectl(shared.Host, manifest("Turn", name, spec), "apply", "--server-side", "-f", "-"))).
+			To(ContainSubstring("applied"))
+		Expect(shared.kubectl("get", "turn", name, "-o", "jsonpath={.spec.ttlSecondsAfterFinished} {.metadata.finalizers[*]}")).
+			To(Equal("3600 " + v1alpha1.FinalizerProcesses))
 	},
 		Entry("that was created", "kubectl-create", "create"),
 		Entry("that was applied", "kubectl-client-side-apply", "apply"),
@@ -89,7 +100,9 @@ var _ = onBuiltin("piloop up", func() {
 			var writers errgroup.Group
 			for i := range 2 + round%3 {
 				writers.Go(func() error {
-					return c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("c", round, "-", i)}})
+					return c.Create(ctx, &corev1.ConfigMap{
+						ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("c", round, "-", i)},
+					})
 				})
 			}
 			Expect(writers.Wait()).To(Succeed())
@@ -115,7 +128,9 @@ var _ = onBuiltin("piloop up", func() {
 	})
 
 	It("rejects another sandbox and a literal key at kubectl apply", func() {
-		spec := v1alpha1.SettingsSpec{Sandbox: v1alpha1.Sandbox{Provider: "docker"}, Models: []v1alpha1.Model{{Name: "m", BaseURL: "http://h", APIKey: "sk-literal"}}}
+		spec := v1alpha1.SettingsSpec{
+			Sandbox: v1alpha1.Sandbox{Provider: "docker"}, Models: []v1alpha1.Model{{Name: "m", BaseURL: "http://h", APIKey: "sk-literal"}},
+		}
 		Expect(fails(kubectl(shared.Host, manifest("Settings", "default", spec), "apply", "-f", "-"))).
 			To(have.Words("pi_sandbox_provider_not_supported", "spec.models[0].apiKey"))
 	})
@@ -127,10 +142,14 @@ var _ = onBuiltin("piloop up", func() {
 
 	It("keeps everything across a restart, restores its CRDs, and prints no error", func() {
 		c := up(newHost(), modelFlags()...)
-		session, first, second := c.newSession(), script(), script()
+		session := c.newSession()
+		first := script()
+		second := script()
 		turn := c.run(session, first)
-		before, kubeconfig := c.eventsOf(turn), c.kubectl("config", "view", "--raw")
-		c.kubectl("patch", "crd", "turns.piloop.dev", "--type=json", "-p", `[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`)
+		before := c.eventsOf(turn)
+		kubeconfig := c.kubectl("config", "view", "--raw")
+		c.kubectl("patch", "crd", "turns.piloop.dev", "--type=json", "-p",
+			`[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`)
 		watching := start(kubectl(c.Host, "", "get", "turns", "--watch"))
 		Eventually(watching.Out.Contents).Should(ContainSubstring(turn.Name))
 		succeeds(c.Command("down"))

@@ -11,11 +11,11 @@ import (
 // newCluster starts a real cluster, which lasts as long as the spec or its ordered container.
 func newCluster(nodes int) *cluster {
 	dir := tempDir()
-	started, err := rig.StartCluster(binary, dir, nodes, append(modelVariables(), rig.RareCollections)...)
+	started, err := rig.StartCluster(binary, dir, nodes, append(modelVariables(), rig.RelaxedGC)...)
 	Expect(err).NotTo(HaveOccurred())
 	DeferCleanup(func() {
 		started.Close()
-		expectCalm(dir)
+		expectCleanLogs(dir)
 	})
 	c := &cluster{Server: started.Admin, real: started}
 	c.apply(sharedSettings)

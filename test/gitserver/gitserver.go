@@ -7,7 +7,6 @@ import (
 	"crypto/ed25519"
 	"encoding/binary"
 	"encoding/pem"
-	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -42,7 +41,9 @@ func Start(dir string, onRequest func()) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=user"}}
+	backend := &cgi.Handler{
+		Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=user"},
+	}
 	s := &Server{dir: dir, web: httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != Password {
 			w.Header().Set("WWW-Authenticate", "Basic")
@@ -52,7 +53,8 @@ func Start(dir string, onRequest func()) (*Server, error) {
 		onRequest()
 		backend.ServeHTTP(w, r)
 	}))}
-	s.HTTPS, s.Certificate = s.web.URL, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.web.Certificate().Raw}))
+	s.HTTPS = s.web.URL
+	s.Certificate = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.web.Certificate().Raw}))
 	return s, s.startSSH()
 }
 
@@ -65,14 +67,22 @@ func (s *Server) Close() error {
 // startSSH uses one key for both the host and its user.
 func (s *Server) startSSH() error {
 	_, private, _ := ed25519.GenerateKey(nil)
-	signer, signerErr := ssh.NewSignerFromKey(private)
-	block, blockErr := ssh.MarshalPrivateKey(private, "")
-	listener, listenErr := net.Listen("tcp", "127.0.0.1:0")
-	if err := errors.Join(signerErr, blockErr, listenErr); err != nil {
+	signer, err := ssh.NewSignerFromKey(private)
+	if err != nil {
 		return err
 	}
-	s.listener, s.SSH = listener, "ssh://git@"+listener.Addr().String()
-	s.PrivateKey, s.KnownHosts = string(pem.EncodeToMemory(block)), knownhosts.Line([]string{listener.Addr().String()}, signer.PublicKey())
+	block, err := ssh.MarshalPrivateKey(private, "")
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	s.listener = listener
+	s.SSH = "ssh://git@" + listener.Addr().String()
+	s.PrivateKey = string(pem.EncodeToMemory(block))
+	s.KnownHosts = knownhosts.Line([]string{listener.Addr().String()}, signer.PublicKey())
 
 	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 		if !bytes.Equal(key.Marshal(), signer.PublicKey().Marshal()) {
@@ -102,7 +112,8 @@ func (s *Server) serveSSH(connection net.Conn, config *ssh.ServerConfig) {
 			return
 		}
 		for request := range requests {
-			if _ = request.Reply(request.Type == "exec", nil); request.Type == "exec" {
+			_ = request.Reply(request.Type == "exec", nil)
+			if request.Type == "exec" {
 				s.execute(channel, string(request.Payload[4:]))
 			}
 		}
@@ -114,7 +125,8 @@ func (s *Server) execute(channel ssh.Channel, line string) {
 	defer channel.Close()
 	service, path, _ := strings.Cut(strings.TrimPrefix(line, "git-"), " ")
 	command := exec.Command("git", service, s.dir+strings.Trim(path, "'"))
-	command.Stdout, command.Stderr = channel, channel.Stderr()
+	command.Stdout = channel
+	command.Stderr = channel.Stderr()
 	stdin, _ := command.StdinPipe()
 	go func() {
 		_, _ = io.Copy(stdin, channel)

@@ -13,17 +13,18 @@ import (
 )
 
 var asKStatus = map[string]kstatus.Status{
-	"Healthy": kstatus.CurrentStatus, "Suspended": kstatus.CurrentStatus, "Progressing": kstatus.InProgressStatus, "Degraded": kstatus.FailedStatus,
+	"Healthy": kstatus.CurrentStatus, "Suspended": kstatus.CurrentStatus,
+	"Progressing": kstatus.InProgressStatus, "Degraded": kstatus.FailedStatus,
 }
 
 // argoHealth runs the shipped health check in the interpreter that Argo CD has, with no library but the base.
 func argoHealth(kind string, object map[string]any) (kstatus.Status, error) {
 	var patch struct{ Data map[string]string }
 	content, err := os.ReadFile(filepath.Join(rig.Root(), "config", "monitoring", "argocd.yaml"))
-	if err == nil {
-		err = yaml.Unmarshal(content, &patch)
-	}
 	if err != nil {
+		return "", err
+	}
+	if err := yaml.Unmarshal(content, &patch); err != nil {
 		return "", err
 	}
 	state := lua.NewState(lua.Options{SkipOpenLibs: true})

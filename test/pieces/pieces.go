@@ -27,7 +27,8 @@ func (s Source) Split(text string) []string {
 	var pieces []string
 	for longest := 1 + s.IntN(12); text != ""; {
 		n := min(len(text), 1+s.IntN(longest))
-		pieces, text = append(pieces, text[:n]), text[n:]
+		pieces = append(pieces, text[:n])
+		text = text[n:]
 	}
 	return pieces
 }

@@ -24,7 +24,9 @@ type ByHand struct {
 // Send runs Pi for one prompt.
 func (h ByHand) Send(ctx context.Context, prompt string) error {
 	provider, _, _ := strings.Cut(h.Model, "/")
-	config, _ := json.Marshal(map[string]any{"providers": map[string]any{provider: map[string]string{"baseUrl": h.BaseURL, "apiKey": "sk-dummy-by-hand"}}})
+	config, _ := json.Marshal(map[string]any{
+		"providers": map[string]any{provider: map[string]string{"baseUrl": h.BaseURL, "apiKey": "sk-dummy-by-hand"}},
+	})
 	if err := os.WriteFile(filepath.Join(h.Home, "models.json"), config, 0o600); err != nil {
 		return err
 	}
@@ -33,7 +35,8 @@ func (h ByHand) Send(ctx context.Context, prompt string) error {
 		args = append(args, "--thinking", h.Thinking)
 	}
 	command := exec.CommandContext(ctx, filepath.Join(PiDir(), "pi"), args...)
-	command.Dir, command.Stdin = h.Dir, strings.NewReader(prompt)
+	command.Dir = h.Dir
+	command.Stdin = strings.NewReader(prompt)
 	command.Env = Environ(h.Home, "PI_CODING_AGENT_DIR="+h.Home, "PI_TELEMETRY=0", "TMPDIR="+h.Home)
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("pi by hand: %w: %s", err, output)

@@ -2,7 +2,6 @@ package rig
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -35,49 +34,59 @@ type Cluster struct {
 	pods      []*Pod
 }
 
-// StartCluster returns when the controller serves and the nodes are ready. These get the variables.
+// StartCluster returns when the controller serves and the nodes are ready. The pods get the variables.
 // The caller must Close it.
-func StartCluster(binary, dir string, nodes int, variables ...string) (c *Cluster, err error) {
-	c = &Cluster{variables: variables}
-	defer func() {
-		if err != nil {
-			c.Close()
-		}
-	}()
-	if c.ControlPlane, err = startControlPlane(dir); err != nil {
-		return c, err
+func StartCluster(binary, dir string, nodes int, variables ...string) (*Cluster, error) {
+	c := &Cluster{ControlPlane: &ControlPlane{dir: dir, address: newAddress()}, variables: variables}
+	if err := c.start(binary, nodes); err != nil {
+		c.Close()
+		return nil, err
 	}
-	c.Admin = &Server{Host: NewHost(binary, dir).Using(c.file("admin"))}
+	return c, nil
+}
+
+func (c *Cluster) start(binary string, nodes int) error {
+	if err := c.startControlPlane(); err != nil {
+		return err
+	}
+	c.Admin = &Server{Host: NewHost(binary, c.dir).Using(c.file("admin"))}
 	if err := c.Admin.connect(); err != nil {
-		return c, err
+		return err
 	}
 	for _, args := range [][]string{
-		{"apply", "-k", filepath.Join(Root(), "config", "default")}, {"wait", "--for=condition=Established", "--timeout=2m", "crd", "--all"},
+		{"apply", "-k", filepath.Join(Root(), "config", "default")},
+		{"wait", "--for=condition=Established", "--timeout=2m", "crd", "--all"},
 	} {
 		if output, err := c.Admin.Kubectl(args...).CombinedOutput(); err != nil {
-			return c, fmt.Errorf("%w: %s", err, output)
+			return fmt.Errorf("%w: %s", err, output)
 		}
 	}
 
 	var starts errgroup.Group
 	c.Controller = c.NewController()
-	starts.Go(func() error { return errors.Join(c.Controller.Start(), c.Route(c.Controller)) })
+	starts.Go(func() error {
+		if err := c.Controller.Start(); err != nil {
+			return err
+		}
+		return c.Route(c.Controller)
+	})
 	for i := range nodes {
 		node := c.NewNode(fmt.Sprintf("node-%c", 'a'+i))
 		c.Nodes = append(c.Nodes, node)
 		starts.Go(func() error { return node.Start() })
 	}
-	return c, starts.Wait()
+	return starts.Wait()
 }
 
 // Route does the Service's work, and returns when the API server reaches this replica.
 func (c *Cluster) Route(controller *Pod) error {
-	ctx, services := context.Background(), c.Core.CoreV1().Services(v1alpha1.SystemNamespace)
+	ctx := context.Background()
+	services := c.Core.CoreV1().Services(v1alpha1.SystemNamespace)
 	patch := fmt.Appendf(nil, `{"spec":{"type":"ExternalName","externalName":%q,"selector":null}}`, controller.Address)
 	if _, err := services.Patch(ctx, controllerName, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
 		return err
 	}
-	return wait.PollUntilContextTimeout(ctx, probeInterval, startPatience, true, func(context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, probeInterval, startTimeout, true, func(context.Context) (bool, error) {
 		return c.serves("/apis/" + v1alpha1.SubresourcesGroupVersion.String()), nil
 	})
 }
@@ -85,21 +94,29 @@ func (c *Cluster) Route(controller *Pod) error {
 // Account creates a ServiceAccount if need be, and returns a Host that acts as it.
 func (c *Cluster) Account(namespace, name string) (*Host, error) {
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	if _, err := c.Core.CoreV1().ServiceAccounts(namespace).Create(context.Background(), account, metav1.CreateOptions{}); client.IgnoreAlreadyExists(err) != nil {
+	_, err := c.Core.CoreV1().ServiceAccounts(namespace).Create(context.Background(), account, metav1.CreateOptions{})
+	if client.IgnoreAlreadyExists(err) != nil {
 		return nil, err
 	}
 	return c.hostFor(namespace, name, nil)
 }
 
-func (c *Cluster) hostFor(namespace, account string, bound *authenticationv1.BoundObjectReference, variables ...string) (*Host, error) {
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: bound, ExpirationSeconds: new(int64(24 * 3600))}}
+func (c *Cluster) hostFor(
+	namespace, account string, bound *authenticationv1.BoundObjectReference, variables ...string,
+) (*Host, error) {
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: bound, ExpirationSeconds: new(int64(24 * 3600))},
+	}
 	granted, err := c.Core.CoreV1().ServiceAccounts(namespace).CreateToken(context.Background(), account, request, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
 	home, err := os.MkdirTemp(c.dir, account+"-")
+	if err != nil {
+		return nil, err
+	}
 	host := NewHost(c.Admin.Binary, home, variables...).Using(filepath.Join(home, "kubeconfig"))
-	return host, errors.Join(err, c.WriteKubeconfig(host.Kubeconfig(), granted.Status.Token))
+	return host, c.WriteKubeconfig(host.Kubeconfig(), granted.Status.Token)
 }
 
 // Close kills every process.
@@ -115,10 +132,10 @@ func (c *Cluster) Close() {
 	}
 }
 
-// direct passes by any proxy of the developer's.
+// direct bypasses any proxy of the developer's.
 var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
-func answers(url string) bool {
+func respondsOK(url string) bool {
 	response, err := direct.Get(url)
 	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 }

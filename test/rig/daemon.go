@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-const startPatience = 2 * time.Minute
+const startTimeout = 2 * time.Minute
 
 // Daemon is a server's process.
 type Daemon struct {
@@ -37,7 +37,7 @@ func startDaemon(command *exec.Cmd, dir string, ready func(*Daemon) bool) (*Daem
 		close(d.exited)
 	}()
 
-	for deadline := time.After(startPatience); !ready(d); {
+	for deadline := time.After(startTimeout); !ready(d); {
 		select {
 		case <-d.exited:
 			return nil, fmt.Errorf("%s: %w\n%s", command, d.exit, d.Output())

@@ -3,7 +3,6 @@ package rig
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,15 +21,15 @@ func StartLlama(dir string, window int) (daemon *Daemon, url string, err error) 
 	}
 	server := filepath.Join(installed("llama", filepath.Join("bin", "llama-server")), "llama-server")
 	command := exec.CommandContext(context.Background(), server, "--model", model, "--host", "127.0.0.1", "--port", "0",
-		"--ctx-size", strconv.Itoa(window), "--parallel", "1", "--threads", "1", "--jinja", "--chat-template", "chatml", "--offline", "--temp", "0")
+		"--ctx-size", strconv.Itoa(window), "--parallel", "1", "--threads", "1",
+		"--jinja", "--chat-template", "chatml", "--offline", "--temp", "0")
 	daemon, err = startDaemon(command, dir, func(d *Daemon) bool {
 		match := llamaAddress.FindStringSubmatch(d.Output())
 		if match == nil {
 			return false
 		}
 		url = match[1]
-		response, err := http.Get(url + "/health")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+		return respondsOK(url + "/health")
 	})
 	return daemon, url + "/v1", err
 }
@@ -38,15 +37,20 @@ func StartLlama(dir string, window int) (daemon *Daemon, url string, err error) 
 // tinyModel has one block that does nothing. Its embeddings and its output say "a" after any token but "a", and then end.
 func tinyModel(window int) []byte {
 	const (
-		width, endToken, firstByte = 64, 2, 3
-		letter                     = firstByte + 'a'
+		width     = 32
+		endToken  = 2
+		firstByte = 3
+		letter    = firstByte + 'a'
 	)
 	const unknown, control, normal, byteToken = 2, 3, 1, 6
-	tokens, kinds := []string{"<unk>", "<s>", "</s>"}, []int32{unknown, control, control}
+	tokens := []string{"<unk>", "<s>", "</s>"}
+	kinds := []int32{unknown, control, control}
 	for b := range 256 {
-		tokens, kinds = append(tokens, fmt.Sprintf("<0x%02X>", b)), append(kinds, byteToken)
+		tokens = append(tokens, fmt.Sprintf("<0x%02X>", b))
+		kinds = append(kinds, byteToken)
 	}
-	tokens, kinds = append(tokens, "▁"), append(kinds, normal)
+	tokens = append(tokens, "▁")
+	kinds = append(kinds, normal)
 
 	var file ggufFile
 	for key, value := range map[string]any{

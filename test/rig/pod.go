@@ -49,7 +49,8 @@ func (c *Cluster) NewNode(name string) *Pod {
 // Start creates the pod from its shipped template, runs its container with these further flags, and
 // returns when its readiness probe passes.
 func (p *Pod) Start(flags ...string) error {
-	ctx, c := context.Background(), p.cluster
+	ctx := context.Background()
+	c := p.cluster
 	template, err := p.template(ctx)
 	if err != nil {
 		return err
@@ -59,11 +60,13 @@ func (p *Pod) Start(flags ...string) error {
 	if pod, err = c.Core.CoreV1().Pods(v1alpha1.SystemNamespace).Create(ctx, pod, metav1.CreateOptions{}); err != nil {
 		return err
 	}
-	if p.Host, err = c.hostFor(pod.Namespace, pod.Spec.ServiceAccountName, &authenticationv1.BoundObjectReference{Kind: "Pod", Name: pod.Name}, c.variables...); err != nil {
+	bound := &authenticationv1.BoundObjectReference{Kind: "Pod", Name: pod.Name}
+	if p.Host, err = c.hostFor(pod.Namespace, pod.Spec.ServiceAccountName, bound, c.variables...); err != nil {
 		return err
 	}
 
-	container, fields := pod.Spec.Containers[0], map[string]string{"spec.nodeName": p.Node, "status.podIP": p.Address}
+	container := pod.Spec.Containers[0]
+	fields := map[string]string{"spec.nodeName": p.Node, "status.podIP": p.Address}
 	args := container.Args[1:]
 	for _, variable := range container.Env {
 		for i := range args {
@@ -71,14 +74,18 @@ func (p *Pod) Start(flags ...string) error {
 		}
 	}
 	probe := container.ReadinessProbe.HTTPGet
-	port := container.Ports[slices.IndexFunc(container.Ports, func(port corev1.ContainerPort) bool { return port.Name == probe.Port.StrVal })]
+	isProbed := func(port corev1.ContainerPort) bool { return port.Name == probe.Port.StrVal }
+	port := container.Ports[slices.IndexFunc(container.Ports, isProbed)]
 	p.metrics = fmt.Sprint(p.Address, ":", port.ContainerPort)
 	command := p.Host.Command(slices.Concat(args, p.flags, []string{"--metrics-address=" + p.metrics}, flags)...)
-	daemon, err := startDaemon(command, c.dir, func(*Daemon) bool { return p.Answers(container.LivenessProbe.HTTPGet.Path) && p.Answers(probe.Path) })
-	if err == nil {
-		p.Daemon = daemon
+	daemon, err := startDaemon(command, c.dir, func(*Daemon) bool {
+		return p.Answers(container.LivenessProbe.HTTPGet.Path) && p.Answers(probe.Path)
+	})
+	if err != nil {
+		return err
 	}
-	return err
+	p.Daemon = daemon
+	return nil
 }
 
 func (p *Pod) template(ctx context.Context) (corev1.PodTemplateSpec, error) {
@@ -87,7 +94,8 @@ func (p *Pod) template(ctx context.Context) (corev1.PodTemplateSpec, error) {
 		deployment, err := core.AppsV1().Deployments(v1alpha1.SystemNamespace).Get(ctx, controllerName, metav1.GetOptions{})
 		return deployment.Spec.Template, err
 	}
-	if _, err := core.CoreV1().Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: p.Node}}, metav1.CreateOptions{}); client.IgnoreAlreadyExists(err) != nil {
+	_, err := core.CoreV1().Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: p.Node}}, metav1.CreateOptions{})
+	if client.IgnoreAlreadyExists(err) != nil {
 		return corev1.PodTemplateSpec{}, err
 	}
 	daemonSet, err := core.AppsV1().DaemonSets(v1alpha1.SystemNamespace).Get(ctx, "piloop-node", metav1.GetOptions{})
@@ -95,7 +103,7 @@ func (p *Pod) template(ctx context.Context) (corev1.PodTemplateSpec, error) {
 }
 
 // Answers reports whether a probe of this path passes.
-func (p *Pod) Answers(path string) bool { return answers("http://" + p.metrics + path) }
+func (p *Pod) Answers(path string) bool { return respondsOK("http://" + p.metrics + path) }
 
 // Metrics scrapes the pod.
 func (p *Pod) Metrics() (string, error) {

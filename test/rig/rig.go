@@ -56,8 +56,8 @@ func installed(target, program string) string {
 // Path finds the pinned Pi first.
 func Path() string { return PiDir() + string(filepath.ListSeparator) + os.Getenv("PATH") }
 
-// RareCollections is a variable that has a Go program spend memory to save time. It is not for what is measured.
-const RareCollections = "GOGC=400"
+// RelaxedGC is a variable that lets a Go program use more memory to save processor time. Benchmarks must not use it.
+const RelaxedGC = "GOGC=400"
 
 // Environ is a whole environment with its own home. Nothing in it names the developer's cluster,
 // data directory or keys. Later variables replace earlier ones.

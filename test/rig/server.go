@@ -35,7 +35,8 @@ func (h *Host) DataDir() string { return filepath.Join(h.Home, ".local", "state"
 
 // Using points the host at a cluster.
 func (h *Host) Using(kubeconfig string) *Host {
-	h.Env, h.kubeconfig = append(h.Env, "KUBECONFIG="+kubeconfig), kubeconfig
+	h.Env = append(h.Env, "KUBECONFIG="+kubeconfig)
+	h.kubeconfig = kubeconfig
 	return h
 }
 
@@ -46,7 +47,8 @@ func (h *Host) Kubeconfig() string {
 
 // Kubectl is kubectl with these arguments, not yet started.
 func (h *Host) Kubectl(args ...string) *exec.Cmd {
-	command := exec.CommandContext(context.Background(), filepath.Join(KubernetesDir(), "kubectl"), append([]string{"--kubeconfig", h.Kubeconfig()}, args...)...)
+	args = append([]string{"--kubeconfig", h.Kubeconfig()}, args...)
+	command := exec.CommandContext(context.Background(), filepath.Join(KubernetesDir(), "kubectl"), args...)
 	command.Env = h.Env
 	return command
 }
@@ -54,7 +56,8 @@ func (h *Host) Kubectl(args ...string) *exec.Cmd {
 // Command is piloop with these arguments, not yet started.
 func (h *Host) Command(args ...string) *exec.Cmd {
 	command := exec.CommandContext(context.Background(), h.Binary, args...)
-	command.Env, command.Dir = h.Env, h.Home
+	command.Env = h.Env
+	command.Dir = h.Home
 	return command
 }
 

@@ -42,7 +42,8 @@ func Await[T any, P interface {
 	defer watcher.Stop()
 	for change := range watcher.ResultChan() {
 		if changed, ok := change.Object.(P); ok {
-			if *object = *changed; done() {
+			*object = *changed
+			if done() {
 				return nil
 			}
 		}

@@ -44,7 +44,8 @@ func plain(value any) any {
 			return value[0]
 		}
 	case object:
-		if delete(value, "cache_control"); value["type"] == "text" {
+		delete(value, "cache_control")
+		if value["type"] == "text" {
 			return value["text"]
 		}
 		for name := range value {
@@ -56,7 +57,7 @@ func plain(value any) any {
 
 func (b block) marked() bool { return strings.Contains(b.Raw, `"cache_control":{`) }
 
-// prefixes has the one that ends in each block.
+// prefixes returns the prefix that ends in each block.
 func (r *Request) prefixes() (all []prefix) {
 	var p prefix
 	for _, b := range r.blocks {
@@ -85,7 +86,8 @@ func (c promptCache) read(request *Request) events.Usage {
 				found = max(found, earlier.tokens)
 			}
 		}
-		kept, marked = append(kept, prefixes[i]), prefixes[i].tokens
+		kept = append(kept, prefixes[i])
+		marked = prefixes[i].tokens
 	}
 	for _, p := range kept {
 		c[p] = true
@@ -93,7 +95,7 @@ func (c promptCache) read(request *Request) events.Usage {
 	return events.Usage{CacheReadTokens: found, CacheWriteTokens: marked - found, InputTokens: prefixes[len(prefixes)-1].tokens - marked}
 }
 
-// signatureAt is that of thinking in the message with this number. It is bound to all that stands before.
+// signatureAt returns the signature of the thinking in the message with this number. It is bound to all that stands before.
 func (r *Request) signatureAt(message int) string {
 	var p prefix
 	for _, b := range r.blocks {
@@ -104,7 +106,7 @@ func (r *Request) signatureAt(message int) string {
 	return base64.StdEncoding.EncodeToString(p.digest[:])
 }
 
-// signature is that of the answer's thinking.
+// signature returns the signature of the answer's thinking.
 func (r *Request) signature() string {
 	if !r.real() {
 		return "signed"

@@ -86,7 +86,9 @@ func encode(value any) string {
 func (s *stream) completions() {
 	delta := func(delta object) { s.send("", object{"choices": []object{{"index": 0, "delta": delta}}}) }
 	if mistral.MatchString(s.request.Model) && s.Thinking != "" {
-		delta(object{"role": "assistant", "content": []object{{"type": "thinking", "thinking": []object{{"type": "text", "text": s.Thinking}}}}})
+		delta(object{
+			"role": "assistant", "content": []object{{"type": "thinking", "thinking": []object{{"type": "text", "text": s.Thinking}}}},
+		})
 	} else {
 		delta(object{"role": "assistant", "reasoning_content": s.Thinking})
 	}
@@ -99,7 +101,9 @@ func (s *stream) completions() {
 	s.hold()
 	for i, call := range s.Calls {
 		delta(object{"tool_calls": []object{{
-			"index": i, "id": call.id(s.request, i), "type": "function", "function": object{"name": call.Name, "arguments": encode(call.Arguments)},
+			"index": i, "id": call.id(s.request, i), "type": "function", "function": object{
+				"name": call.Name, "arguments": encode(call.Arguments),
+			},
 		}}})
 	}
 	last := object{"choices": []object{{"index": 0, "delta": object{}, "finish_reason": s.ending("stop", "tool_calls", "length")}}}
@@ -123,7 +127,9 @@ func (s *stream) responses() {
 	}
 	s.send("response.created", object{"response": object{"id": "resp_1"}})
 	if s.Thinking != "" {
-		thought := object{"type": "reasoning", "id": "rs_1", "encrypted_content": "sealed", "summary": []object{{"type": "summary_text", "text": s.Thinking}}}
+		thought := object{"type": "reasoning", "id": "rs_1", "encrypted_content": "sealed", "summary": []object{
+			{"type": "summary_text", "text": s.Thinking},
+		}}
 		item(object{"type": "reasoning", "id": "rs_1"}, thought, func() {})
 	}
 	if len(s.Chunks) > 0 {
@@ -138,7 +144,8 @@ func (s *stream) responses() {
 	}
 	s.hold()
 	for i, call := range s.Calls {
-		whole := object{"type": "function_call", "id": fmt.Sprint("fc_", i), "call_id": call.id(s.request, i), "name": call.Name, "arguments": encode(call.Arguments)}
+		whole := object{"type": "function_call", "id": fmt.Sprint("fc_", i), "call_id": call.id(s.request, i),
+			"name": call.Name, "arguments": encode(call.Arguments)}
 		item(whole, whole, func() {})
 	}
 	status := s.ending("completed", "completed", "incomplete")
@@ -213,7 +220,8 @@ func (s *stream) gemini() {
 		}
 		send(part)
 	}
-	last, usage := candidate(object{"text": ""}), s.request.Usage
+	last := candidate(object{"text": ""})
+	usage := s.request.Usage
 	last["finishReason"] = s.ending("STOP", "STOP", "MAX_TOKENS")
 	s.send("", object{"candidates": []object{last}, "usageMetadata": object{
 		"promptTokenCount": usage.TotalInput(), "cachedContentTokenCount": usage.CacheReadTokens,

@@ -96,7 +96,7 @@ func (m *Model) URL() string { return m.server.URL + "/v1" }
 // URLOf is a base URL by which piloop and Pi take the model for a provider's, such as api.anthropic.com.
 func (m *Model) URLOf(host string) string { return m.server.URL + "/" + host }
 
-// Limit gives a model a context window, of which it tells only by refusing what is longer.
+// Limit gives a model a context window, which shows only in its refusal of a longer request.
 func (m *Model) Limit(id string, tokens int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -182,7 +182,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	w.Header().Set("Content-Type", "text/event-stream")
-	s := &stream{w, r, request, reply}
+	s := &stream{w: w, r: r, request: request, Reply: reply}
 	if reply.Events != nil {
 		s.verbatim()
 	} else {

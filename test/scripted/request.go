@@ -85,7 +85,8 @@ func parse(r *http.Request) (*Request, error) {
 	}
 	inPath, _, _ := strings.Cut(path.Base(r.URL.Path), ":")
 	request.Model = cmp.Or(gjson.Get(request.Body, "model").Str, inPath)
-	request.Key = cmp.Or(r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	request.Key = cmp.Or(r.Header.Get("X-Api-Key"), r.Header.Get("X-Goog-Api-Key"),
+		strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 	request.read(request.Body)
 	return request, nil
 }
@@ -106,7 +107,10 @@ func nameOf(tool gjson.Result) string {
 
 // read takes the conversation apart.
 func (r *Request) read(whole string) {
-	r.whole, r.blocks, r.Tools, r.Images = whole, nil, nil, 0
+	r.whole = whole
+	r.blocks = nil
+	r.Tools = nil
+	r.Images = 0
 	fields := gjson.Parse(whole).Map()
 	for _, declared := range r.declaredTools() {
 		if !declared.Get("defer_loading").Bool() {
@@ -114,7 +118,8 @@ func (r *Request) read(whole string) {
 		}
 		r.blocks = append(r.blocks, block{kind: tool, Result: declared})
 	}
-	for _, part := range slices.Concat(fields["system"].Array(), fields["instructions"].Array(), fields["systemInstruction"].Get("parts").Array()) {
+	system := slices.Concat(fields["system"].Array(), fields["instructions"].Array(), fields["systemInstruction"].Get("parts").Array())
+	for _, part := range system {
 		r.blocks = append(r.blocks, block{role: "system", Result: part})
 	}
 	for i, message := range slices.Concat(fields["messages"].Array(), fields["input"].Array(), fields["contents"].Array()) {
@@ -122,7 +127,8 @@ func (r *Request) read(whole string) {
 		r.blocks = append(r.blocks, blocks...)
 		showsImage := slices.ContainsFunc(blocks, func(b block) bool { return b.kind == image })
 		for _, b := range blocks {
-			if r.Images += b.images(); b.role == "user" && b.kind == text && !showsImage {
+			r.Images += b.images()
+			if b.role == "user" && b.kind == text && !showsImage {
 				r.Prompt = cmp.Or(b.text(), r.Prompt)
 			}
 		}
@@ -132,21 +138,22 @@ func (r *Request) read(whole string) {
 func blocksOf(message gjson.Result, number int) (blocks []block) {
 	fields := message.Map()
 	role := strings.NewReplacer("model", "assistant", "developer", "system").Replace(fields["role"].Str)
-	switch itemType := fields["type"].Str; {
+	itemType := fields["type"].Str
+	switch {
 	case role == "tool":
-		return []block{{number, role, result, fields["tool_call_id"].Str, fields["content"]}}
+		return []block{{message: number, role: role, kind: result, id: fields["tool_call_id"].Str, Result: fields["content"]}}
 	case strings.HasSuffix(itemType, "_call_output"):
-		return []block{{number, "tool", result, fields["call_id"].Str, fields["output"]}}
+		return []block{{message: number, role: "tool", kind: result, id: fields["call_id"].Str, Result: fields["output"]}}
 	case strings.HasSuffix(itemType, "_call"):
-		return []block{{number, "assistant", call, fields["call_id"].Str, message}}
+		return []block{{message: number, role: "assistant", kind: call, id: fields["call_id"].Str, Result: message}}
 	case itemType == "reasoning":
-		return []block{{number, "assistant", thinking, "", message}}
+		return []block{{message: number, role: "assistant", kind: thinking, Result: message}}
 	}
 	for _, part := range slices.Concat(fields["content"].Array(), fields["parts"].Array()) {
 		blocks = append(blocks, blockOf(part, number, role))
 	}
 	for _, each := range fields["tool_calls"].Array() {
-		blocks = append(blocks, block{number, role, call, each.Get("id").Str, each})
+		blocks = append(blocks, block{message: number, role: role, kind: call, id: each.Get("id").Str, Result: each})
 	}
 	return blocks
 }
@@ -156,21 +163,28 @@ func blockOf(part gjson.Result, number int, role string) block {
 	if !part.IsObject() {
 		return b
 	}
-	switch partType := part.Get("type").Str; {
+	partType := part.Get("type").Str
+	switch {
 	case strings.HasSuffix(partType, "thinking") || part.Get("thought").Bool():
 		b.kind = thinking
 	case strings.Contains(partType, "image") || part.Get("inlineData").Exists():
 		b.kind = image
 	case partType == "tool_use":
-		b.kind, b.id = call, part.Get("id").Str
+		b.kind = call
+		b.id = part.Get("id").Str
 	case partType == "tool_result":
-		b.kind, b.id, b.role = result, part.Get("tool_use_id").Str, "tool"
+		b.kind = result
+		b.id = part.Get("tool_use_id").Str
+		b.role = "tool"
 	case partType == "tool_addition":
 		b.kind = tool
 	case part.Get("functionCall").Exists():
-		b.kind, b.id = call, part.Get("functionCall.name").Str
+		b.kind = call
+		b.id = part.Get("functionCall.name").Str
 	case part.Get("functionResponse").Exists():
-		b.kind, b.id, b.role = result, part.Get("functionResponse.name").Str, "tool"
+		b.kind = result
+		b.id = part.Get("functionResponse.name").Str
+		b.role = "tool"
 	}
 	return b
 }

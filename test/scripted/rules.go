@@ -53,25 +53,29 @@ func (r *Request) real() bool {
 
 // brokenRule takes the window that Limit has set, or 0.
 func (r *Request) brokenRule(window int) string {
-	broken := pairedCalls(r)
+	all := []rule{pairedCalls}
 	if window > 0 {
-		broken = cmp.Or(broken, r.overflow(int64(window)))
+		all = append(all, func(r *Request) string { return r.overflow(int64(window)) })
 	}
-	for id, all := range rules {
+	for id, ofProvider := range rules {
 		if id.MatchString(r.Model) {
-			for _, rule := range all {
-				broken = cmp.Or(broken, rule(r))
-			}
+			all = append(all, ofProvider...)
 		}
 	}
-	return broken
+	for _, check := range all {
+		if refusal := check(r); refusal != "" {
+			return refusal
+		}
+	}
+	return ""
 }
 
 // pairedCalls is every provider's rule: each call gets its result before anyone speaks again.
 func pairedCalls(r *Request) string {
 	var open []string
 	for _, b := range r.blocks {
-		switch i := slices.Index(open, b.id); {
+		i := slices.Index(open, b.id)
+		switch {
 		case b.kind == call:
 			open = append(open, b.id)
 		case b.kind == result && i < 0:
@@ -114,7 +118,8 @@ func limits(window, output int64) rule {
 }
 
 func claudeThinking(r *Request) string {
-	switch kind := r.field("thinking.type").Str; {
+	kind := r.field("thinking.type").Str
+	switch {
 	case kind == "enabled" && currentClaude.MatchString(r.Model), kind == "disabled" && thinkingClaude.MatchString(r.Model):
 		return fmt.Sprintf(`"thinking.type.%s" is not supported for this model. Use "thinking.type.adaptive"`, kind)
 	case r.field("output_config.effort").Str == "minimal":
@@ -131,7 +136,8 @@ func claudeSignatures(r *Request) string {
 	}
 	for _, b := range r.blocks {
 		if b.kind == thinking && b.Get("signature").Str != r.signatureAt(b.message) {
-			return fmt.Sprintf("messages.%d.content.0: Invalid `signature` in `thinking` block: it is bound to a different conversation", b.message-1)
+			return fmt.Sprintf(
+				"messages.%d.content.0: Invalid `signature` in `thinking` block: it is bound to a different conversation", b.message-1)
 		}
 	}
 	return ""
@@ -185,7 +191,8 @@ func claudeBlocks(r *Request) string {
 
 func openAIReasoning(r *Request) string {
 	effort := r.field("reasoning.effort").Str + r.field("reasoning_effort").Str
-	switch reasons := !strings.HasPrefix(r.Model, "gpt-4"); {
+	reasons := !strings.HasPrefix(r.Model, "gpt-4")
+	switch {
 	case effort != "" && (!reasons || effort == "minimal" || effort == "none" && strings.HasPrefix(r.Model, "gpt-6.2")):
 		return fmt.Sprintf("Unsupported value: the reasoning effort %q is not supported with this model", effort)
 	case reasons && r.field("max_tokens").Exists():
@@ -221,7 +228,7 @@ func oldFields(r *Request) string {
 	return ""
 }
 
-// geminiSignatures wants back that of the first call of each answer since the user last spoke.
+// geminiSignatures requires the signature of the first call of each answer since the user last spoke.
 func geminiSignatures(r *Request) string {
 	if r.API != engine.GoogleGenerativeAI {
 		return ""

@@ -70,11 +70,13 @@ var _ = Describe("a failure", func() {
 	})
 
 	It("that is a rate limit is tried again past the model's retries, and no sooner than the provider has asked", func() {
-		t, limited := open(modelOf(engine.OpenAICompletions)), scripted.Refuse(429, "slow down")
+		t := open(modelOf(engine.OpenAICompletions))
+		limited := scripted.Refuse(429, "slow down")
 		for range 5 {
 			Expect(t.failureAfter(limited)).To(beFailure(reason.RateLimited, true, "slow down"))
 		}
-		limited.Status, limited.Header = 503, http.Header{"Retry-After": {"0.3"}}
+		limited.Status = 503
+		limited.Header = http.Header{"Retry-After": {"0.3"}}
 		Expect(t.failureAfter(limited)).To(beFailure(reason.RateLimited, true, "300ms"))
 		Expect(t.rateLimit()).To(ContainSubstring("slow down"))
 		Expect(t.failureAfter(scripted.Say("Back."))).To(BeNil())
@@ -84,7 +86,8 @@ var _ = Describe("a failure", func() {
 	})
 
 	It("that is transient is tried again as often as the model's retries say, counted from the last answer", func() {
-		t, fault := open(modelOf(engine.OpenAICompletions)), scripted.Refuse(500, "oops")
+		t := open(modelOf(engine.OpenAICompletions))
+		fault := scripted.Refuse(500, "oops")
 		Expect(t.failureAfter(fault)).To(beFailure(reason.ModelRequestFailed, true, "oops"))
 		Expect(t.failureAfter()).To(BeNil())
 		Expect(t.failureAfter(fault)).To(HaveField("Retry", true))

@@ -122,7 +122,8 @@ func beFailure(code string, retry bool, words string) OmegaMatcher {
 var _ = Describe("the relay", func() {
 	It("exchanges the token for the key, at the one endpoint of the one provider", func() {
 		model := modelOf(engine.OpenAICompletions)
-		model.BaseURL, model.Headers = model.BaseURL+"/?version=2", map[string]string{"X-Team": "a"}
+		model.BaseURL = model.BaseURL + "/?version=2"
+		model.Headers = map[string]string{"X-Team": "a"}
 		t := open(model)
 		Expect(fmt.Sprint(r.ProxiedModel(model, t.Token))).NotTo(ContainSubstring(dummyKey))
 		Expect(t.send("POST", "/../other/chat/completions", hello)).To(HaveHTTPStatus(http.StatusOK))
@@ -163,13 +164,15 @@ var _ = Describe("the relay", func() {
 		Expect(r.transport.Proxy).NotTo(BeNil(), "the host's")
 		r.transport.Proxy = func(*http.Request) (*url.URL, error) { return url.Parse(provider.URL()) }
 		model := modelOf(engine.OpenAICompletions)
-		model.BaseURL, model.Host = "http://provider.invalid/v1", "provider.invalid"
+		model.BaseURL = "http://provider.invalid/v1"
+		model.Host = "provider.invalid"
 		Expect(r.ProxiedModel(model, "").BaseURL).To(HaveSuffix("/provider.invalid"))
 		Expect(open(model).ask(hello)).To(HavePrefix("200"))
 	})
 
 	It("sends no key to a provider whose certificate the host does not trust", func() {
-		untrusted, model := httptest.NewTLSServer(provider), modelOf(engine.OpenAICompletions)
+		untrusted := httptest.NewTLSServer(provider)
+		model := modelOf(engine.OpenAICompletions)
 		defer untrusted.Close()
 		model.BaseURL = untrusted.URL
 		Expect(open(model).failureAfter()).To(beFailure(reason.ModelRequestFailed, false, "SSL_CERT_FILE"))
@@ -177,7 +180,8 @@ var _ = Describe("the relay", func() {
 	})
 
 	It("queues the requests of all Turns beyond a model's maxConcurrent", func() {
-		model, hold := modelOf(engine.OpenAICompletions), make(chan struct{})
+		model := modelOf(engine.OpenAICompletions)
+		hold := make(chan struct{})
 		model.MaxConcurrent = 1
 		first, second := open(model), open(model)
 		provider.On("Go.", scripted.Reply{Chunks: []string{"one"}, Hold: hold}, scripted.Say("two"))

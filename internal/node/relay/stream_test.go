@@ -122,7 +122,8 @@ var _ = Describe("an answer", func() {
 				calls(fmt.Sprintf(`"function":{"arguments":%q}`, second)), finish("tool_calls")))
 			return joined(t.ask(hello), deltaPath+".tool_calls.0.function.arguments")
 		}
-		escaped, harmless := fmt.Sprintf(`{"k":"%s\u%04x%s"}`, dummyKey[:4], dummyKey[4], dummyKey[5:]), `{"k":"\\u0073\u0073\/\n"}`
+		escaped := fmt.Sprintf(`{"k":"%s\u%04x%s"}`, dummyKey[:4], dummyKey[4], dummyKey[5:])
+		harmless := `{"k":"\\u0073\u0073\/\n"}`
 		for i := range escaped {
 			Expect(arguments(escaped[:i], escaped[i:])).To(Equal(`{"k":"` + redact.Mark + `"}`))
 		}
@@ -179,7 +180,8 @@ var _ = Describe("an answer", func() {
 		)
 
 		It("of "+api+" never has the key, however it is split", func() {
-			random, t := pieces.Seeded(GinkgoRandomSeed()), open(modelOf(api))
+			random := pieces.Seeded(GinkgoRandomSeed())
+			t := open(modelOf(api))
 			const text = "a sk-dummy is " + dummyKey + ", dummy-of-the-session, sk"
 			for range 30 {
 				provider.On("Go.", scripted.Say(random.Split(text)...))

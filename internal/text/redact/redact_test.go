@@ -23,7 +23,8 @@ var _ = Describe("Secrets", func() {
 	})
 
 	It("gives the same result however a stream is split", func() {
-		random, secrets := pieces.Seeded(GinkgoRandomSeed()), New("abababab", "ababababc", "cabababa")
+		random := pieces.Seeded(GinkgoRandomSeed())
+		secrets := New("abababab", "ababababc", "cabababa")
 		for range 20000 {
 			text := random.Text(30, "ab", "a", "b", "c", " ")
 			streamed := random.Through(&Stream{Secrets: secrets}, text)
