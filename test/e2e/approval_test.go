@@ -63,7 +63,7 @@ var _ = onBuiltin("a tool with always_ask", func() {
 		Expect(shared.results(turn)).To(
 			HaveExactElements("ran\n", HavePrefix("Wrote"), "(no output)", HaveSuffix("not run. Once is enough."), HaveSuffix("not run.")))
 		Expect(turn).To(And(have.NoCondition(v1alpha1.ConditionApprovalPending), HaveField("Status.Approval", BeNil())))
-		Expect(sh(session.Status.WorkDir, "ls")).To(Equal("after\nledger"))
+		Expect(sh(shared.dataDirOf(session), "ls workspaces/"+session.ID())).To(Equal("after\nledger"))
 
 		all := readPage[anthropic.BetaManagedAgentsSessionEventUnion](session.Name, "").Data
 		Expect(all[4].AsAgentToolUse().EvaluatedPermission).To(BeEquivalentTo("ask"))

@@ -102,10 +102,11 @@ func (t *tab) press(selector string) {
 
 func (t *tab) typeInto(selector, keys string) {
 	GinkgoHelper()
-	Eventually(
-		t.value(
-			fmt.Sprintf(
-				`{ const e = document.querySelector(%q); e?.focus(); e === document.activeElement && !!document.querySelector(".live") }`,
-				selector))).Should(BeTrue(), selector)
+	const focus = `{
+		const e = document.querySelector(%q);
+		e?.focus();
+		e === document.activeElement && !!document.querySelector(".live")
+	}`
+	Eventually(t.value(fmt.Sprintf(focus, selector))).Should(BeTrue(), selector)
 	t.do(chromedp.KeyEvent(keys))
 }

@@ -99,13 +99,15 @@ var _ = onBuiltin("calls in one message", func() {
 	It("keep the file tools within the Session, and a reader's from writing", func() {
 		session := shared.newSession()
 		outside := tempDir()
-		turn := shared.run(session, calling(
-			scripted.Bash("ln -s "+shared.Kubeconfig()+" soft; ln -s "+outside+" dir; ln -s "+outside+"/new dangling; seq 5000"), together(
-				scripted.Use("read", object{"path": "soft"}), scripted.Use("read", object{"path": "../../kubeconfig"}),
-				scripted.Use("read", object{"path": "/proc/self/environ"}),
-				scripted.Use("write", object{"path": "dir/new", "content": ""}),
-				scripted.Use("write", object{"path": "dangling", "content": ""}),
-				scripted.Use("write", object{"path": "~/../layout.json", "content": ""}))))
+		links := "ln -s " + shared.Kubeconfig() + " soft; ln -s " + outside + " dir; ln -s " + outside + "/new dangling"
+		turn := shared.run(session, calling(scripted.Bash(links+"; seq 5000"), together(
+			scripted.Use("read", object{"path": "soft"}),
+			scripted.Use("read", object{"path": "../../kubeconfig"}),
+			scripted.Use("read", object{"path": "/proc/self/environ"}),
+			scripted.Use("write", object{"path": "dir/new", "content": ""}),
+			scripted.Use("write", object{"path": "dangling", "content": ""}),
+			scripted.Use("write", object{"path": "~/../layout.json", "content": ""}),
+		)))
 		results := shared.results(turn)
 		Expect(results[1:]).To(HaveEach(MatchRegexp("^ERROR .*(out of this tool's reach|leads nowhere)")))
 		Expect(os.ReadDir(outside)).To(BeEmpty())

@@ -86,8 +86,8 @@ func (c *cluster) converse(spec v1alpha1.SessionSpec, prompts ...string) (turns 
 func (c *cluster) finished(name string) *v1alpha1.Turn {
 	GinkgoHelper()
 	turn := &v1alpha1.Turn{}
-	Expect(json.Unmarshal([]byte(c.kubectl("wait", "--for=condition=Finished", "--timeout=1m", "-o", "json", "turn/"+name)), turn)).
-		To(Succeed())
+	printed := c.kubectl("wait", "--for=condition=Finished", "--timeout=1m", "-o", "json", "turn/"+name)
+	Expect(json.Unmarshal([]byte(printed), turn)).To(Succeed())
 	return turn
 }
 

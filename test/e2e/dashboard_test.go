@@ -134,11 +134,11 @@ var _ = onBuiltin("the dashboard", func() {
 		defer outside.Close()
 		tags := fmt.Sprintf(`<img src="%s" onerror="document.title=1"><script>document.title=1</script>`, outside.URL)
 		session := shared.newSession()
-		shared.run(session, model.On(tags, scripted.Reply{
-			Thinking: tags, Calls: scripted.Use("write", object{"path": "<img src=x>", "content": tags}).Calls,
-		},
-			scripted.Use(tags, object{tags: tags}), scripted.Say(tags+"\n\nText "+tags+" ![secret]("+outside.URL+
-				") [run](javascript:alert(1)) [near](../../live) \u202eend &#x202e;entity\n\n| a |\n|--:|\n| b |")))
+		writing := scripted.Use("write", object{"path": "<img src=x>", "content": tags})
+		writing.Thinking = tags
+		answer := tags + "\n\nText " + tags + " ![secret](" + outside.URL + ") [run](javascript:alert(1)) [near](../../live) " +
+			"\u202eend &#x202e;entity\n\n| a |\n|--:|\n| b |"
+		shared.run(session, model.On(tags, writing, scripted.Use(tags, object{tags: tags}), scripted.Say(answer)))
 		link := dashboard(shared.Host)
 		t := browse(pageOf(link, session))
 		Expect(t.text(".agent")()).

@@ -273,10 +273,9 @@ var _ = everywhere("a Session without repositories", func() {
 	It("has a diff too, and files to fetch, but none through a link that leads out", func() {
 		session := shared.newSession()
 		home := GinkgoT().TempDir()
-		turn := shared.run(session,
-			does(`mkdir -p out/sub; echo report >out/report; echo deep >out/sub/deep; chmod +x out/report; mkfifo out/pipe
-			ln -s ../report out/sub/near; ln -s `+shared.Kubeconfig()+
-				` out/far; ln -s .. out/sub/up; ln -s sub/up/.. out/round; ln -s `+shared.DataDir()+` data`))
+		turn := shared.run(session, does(`mkdir -p out/sub; echo report >out/report; echo deep >out/sub/deep; chmod +x out/report
+			mkfifo out/pipe; ln -s ../report out/sub/near; ln -s .. out/sub/up; ln -s sub/up/.. out/round
+			ln -s `+shared.Kubeconfig()+` out/far; ln -s `+shared.DataDir()+` data`))
 		Expect(turn.Status.FilesChanged).To(HaveValue(BeEquivalentTo(7)))
 		Expect(succeeds(shared.Command("diff", "session/"+session.Name))).
 			To(And(ContainSubstring("+report"), Not(ContainSubstring("AGENTS.md")), Not(ContainSubstring("token"))))

@@ -73,15 +73,14 @@ var _ = onEachEngine("confinement", func() {
 			"write outside":                   "touch " + elsewhere + "/project/bin/new || touch " + data + "/new",
 			"change piloop":                   "rm " + binary + " || ls " + filepath.Dir(binary),
 			"empty a file":                    "truncate -s 0 " + elsewhere + "/project/.env",
-			"change its lease": "echo >>" + c.conversationOf(session) +
-				".lease || rm " + c.conversationOf(session) + ".lease",
-			"change its snapshots":     "echo {} >~/../layout.json || mkdir ~/../tracking",
-			"change the compile cache": "touch " + data + "/cache/node/new",
-			"move its work directory":  `mv "$PWD" $TMPDIR/`,
-			"have a capability":        `grep -E '^Cap(Prm|Eff|Amb):(.*[1-9a-f]$|\s0*[1-9a-f])|NoNewPrivs:\s0' /proc/self/status`,
-			"signal the server":        fmt.Sprint("kill -0 ", server),
-			"signal its supervisor":    `kill -0 $(cut -d' ' -f4 /proc/$PPID/stat)`,
-			"reach an abstract socket": fmt.Sprintf(`node -e 'net.connect("\0%s", process.exit)'`, socket.Addr().String()[1:]),
+			"change its lease":                fmt.Sprintf("echo >>%[1]s.lease || rm %[1]s.lease", c.conversationOf(session)),
+			"change its snapshots":            "echo {} >~/../layout.json || mkdir ~/../tracking",
+			"change the compile cache":        "touch " + data + "/cache/node/new",
+			"move its work directory":         `mv "$PWD" $TMPDIR/`,
+			"have a capability":               `grep -E '^Cap(Prm|Eff|Amb):(.*[1-9a-f]$|\s0*[1-9a-f])|NoNewPrivs:\s0' /proc/self/status`,
+			"signal the server":               fmt.Sprint("kill -0 ", server),
+			"signal its supervisor":           `kill -0 $(cut -d' ' -f4 /proc/$PPID/stat)`,
+			"reach an abstract socket":        fmt.Sprintf(`node -e 'net.connect("\0%s", process.exit)'`, socket.Addr().String()[1:]),
 		}
 		Expect(c.protections()).
 			To(ContainElements("files", "processes", "capabilities", "signals", "abstract-sockets"), "these tests need Linux 6.12")

@@ -23,6 +23,11 @@ const leapAnswer = "`is_leap` took every fourth year and missed the rule for cen
 	"I fixed that in **leap.sh**, and the test passes.\n\n" +
 	"| Year | Before | Now |\n|---|---|---|\n| 1900 | leap | common |\n| 2000 | leap | leap |"
 
+const (
+	leapScript = "# is_leap YEAR succeeds if the year has a 29 February.\nis_leap() {\n\t[ $(($1 % 4)) -eq 0 ]\n}\n"
+	leapTest   = ". ./leap.sh\nsleep 0.1\nis_leap 1900 && { echo 'FAIL: 1900 is not a leap year'; exit 1; }\necho PASS\n"
+)
+
 const unnamedControls = `[...document.querySelectorAll("input:not([type=hidden]), select, textarea, button")]
 	.filter((e) => !e.ariaLabel && !e.labels.length && !(e.matches("button") && e.textContent)).length`
 
@@ -65,11 +70,8 @@ func createScene(c *cluster) *v1alpha1.Session {
 	c.run(open("translate-docs", ""),
 		model.On("Translate the manual into German.", scripted.Reply{Chunks: []string{"Handbuch"}, CutOff: true}))
 
-	leap := open("leap-years", "fixer", v1alpha1.File{
-		Path: "leap.sh", Content: "# is_leap YEAR succeeds if the year has a 29 February.\nis_leap() {\n\t[ $(($1 % 4)) -eq 0 ]\n}\n",
-	},
-		v1alpha1.File{Path: "test.sh",
-			Content: ". ./leap.sh\nsleep 0.1\nis_leap 1900 && { echo 'FAIL: 1900 is not a leap year'; exit 1; }\necho PASS\n"})
+	leap := open("leap-years", "fixer",
+		v1alpha1.File{Path: "leap.sh", Content: leapScript}, v1alpha1.File{Path: "test.sh", Content: leapTest})
 	review := model.On("Review leap.sh.", costing(2100, scripted.Say("It is right for every year.")))
 	c.run(leap, model.On("The test fails. Find out why, fix it, and have it reviewed.",
 		costing(4200,

@@ -96,9 +96,8 @@ var _ = onBuiltin("a Turn with steer", func() {
 		shared.await(steer, offered)
 		succeeds(shared.Command("cancel", "turn/"+host.Name))
 		Expect(shared.finished(steer.Name)).To(ordinary("No running Turn"))
-		Expect(
-			fails(kubectl(shared.Host, manifest("Turn", "both", v1alpha1.TurnSpec{SessionName: "s", Prompt: "Go.", Steer: true,
-				Verify: "true"}), "apply", "-f", "-"))).To(ContainSubstring("cannot go with steer"))
+		both := manifest("Turn", "both", v1alpha1.TurnSpec{SessionName: "s", Prompt: "Go.", Steer: true, Verify: "true"})
+		Expect(fails(kubectl(shared.Host, both, "apply", "-f", "-"))).To(ContainSubstring("cannot go with steer"))
 	})
 
 	It("is delivered exactly once and in order, however it races with the ends of Turns", func() {

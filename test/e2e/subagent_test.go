@@ -27,11 +27,12 @@ func (c *cluster) newTeam() (t team) {
 	t.lead = v1alpha1.ObjectName(unique("lead"))
 	t.writer = v1alpha1.ObjectName(unique("writer"))
 	t.reader = v1alpha1.ObjectName(unique("reader"))
-	c.apply(
-		manifest("Agent", string(t.lead), v1alpha1.AgentSpec{System: "You lead.", Subagents: []v1alpha1.ObjectName{t.writer, t.reader}}) +
-			manifest("Agent", string(t.writer),
-				v1alpha1.AgentSpec{Description: "Changes things.", System: "You write.", Subagents: []v1alpha1.ObjectName{t.reader}}) +
-			manifest("Agent", string(t.reader), v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{{Name: "read"}}}))
+	lead := v1alpha1.AgentSpec{System: "You lead.", Subagents: []v1alpha1.ObjectName{t.writer, t.reader}}
+	writer := v1alpha1.AgentSpec{Description: "Changes things.", System: "You write.", Subagents: []v1alpha1.ObjectName{t.reader}}
+	reader := v1alpha1.AgentSpec{Tools: []v1alpha1.Tool{{Name: "read"}}}
+	c.apply(manifest("Agent", string(t.lead), lead) +
+		manifest("Agent", string(t.writer), writer) +
+		manifest("Agent", string(t.reader), reader))
 	return t
 }
 

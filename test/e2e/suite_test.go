@@ -53,8 +53,8 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	built := filepath.Join(GinkgoT().TempDir(), "piloop")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	output, err := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", fmt.Sprint("-race=", race),
-		"-o", built, "../../cmd/piloop").CombinedOutput()
+	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", fmt.Sprint("-race=", race), "-o", built, "../../cmd/piloop")
+	output, err := build.CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(output))
 	return []byte(built)
 }, func(built []byte) {
