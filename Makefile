@@ -10,13 +10,13 @@ PROMTOOL := $(TOOLS)/bin/promtool
 FUZZTIME ?= 30s
 KILLS ?= 200
 SOAK ?= 1h
-LABELS ?= !release
+LABELS ?= !release && !long
 ARCHS ?= amd64 arm64
 PACKAGES ?= $(shell go list ./... | grep -v /test/e2e)
 # The packages that differ between systems. The rest needs cgo, and so a compiler for that system.
 PORTABLE := ./internal/sandbox/... ./internal/git ./internal/builtin/... ./internal/node/mcpclient ./internal/node/workspace ./internal/storage/disk ./internal/client/local ./pkg/piexec
 
-.PHONY: build release demo test test-release race chaos bench soak fuzz lint generate check-generated pi kubernetes promtool chromium llama mcp-servers
+.PHONY: build release demo tools test test-long test-release race chaos bench soak fuzz lint generate check-generated pi kubernetes promtool chromium llama mcp-servers
 
 build: ## Build bin/piloop.
 	go build -o bin/piloop ./cmd/piloop
@@ -27,15 +27,31 @@ release: ## Write Linux archives for ARCHS to dist/.
 demo: build pi ## Watch real Pi fix a failing test, with a scripted model.
 	@go run ./test/demo
 
-test: pi kubernetes promtool chromium llama mcp-servers ## Run the tests of PACKAGES, and the specs of test/e2e that LABELS picks.
-	$(if $(PACKAGES),go test -p 4 -count=1 -timeout 20m $(RACE) $(PACKAGES))
-	go tool ginkgo --procs=4 --timeout=30m $(RACE) --label-filter='$(LABELS)' ./test/e2e
+TEST_TOOLS := pi kubernetes promtool chromium llama mcp-servers
+
+tools: $(TEST_TOOLS) $(CONTROLLER_GEN) $(GOLANGCI_LINT) $(TSC) ## Install all that the checks need.
+
+# The linter runs vet, so the tests do not.
+test: $(TEST_TOOLS) ## Run the tests of PACKAGES, and the specs of test/e2e that LABELS picks.
+	$(if $(PACKAGES),go test -vet=off -p 4 -count=1 -timeout 20m $(RACE) $(PACKAGES))
+	$(if $(LABELS),go tool ginkgo --vet=off --procs=4 --timeout=30m $(RACE) --label-filter='$(LABELS)' ./test/e2e)
 
 race: ## The same under the race detector, the binary included.
 	@$(MAKE) --no-print-directory test RACE=--race
 
+test-long: ## Run the further models and APIs of the specs that CI runs for a few.
+	@$(MAKE) --no-print-directory test PACKAGES= LABELS=long
+
 test-release: ## Install from a release archive and with go install, and use each outside the checkout.
 	@$(MAKE) --no-print-directory test PACKAGES= LABELS=release
+
+# .ci/run runs these two side by side. Within each, one step follows the other.
+.PHONY: ci-checks ci-specs
+ci-checks:
+	@MAKEFLAGS= $(MAKE) --no-print-directory check-generated lint demo race LABELS=
+
+ci-specs:
+	@MAKEFLAGS= $(MAKE) --no-print-directory test PACKAGES= LABELS='!concurrent && !release && !long'
 
 chaos: pi kubernetes ## Kill the node agent KILLS times under load. SEED repeats a run.
 	go test -count=1 -timeout 2h ./test/e2e -v -ginkgo.focus chaos -ginkgo.timeout 2h -kills $(KILLS) $(if $(SEED),-ginkgo.seed $(SEED))
@@ -54,7 +70,6 @@ fuzz: ## Fuzz each target for FUZZTIME.
 	done
 
 lint: $(GOLANGCI_LINT) $(TSC) pi ## Type-check, vet and lint all code.
-	go vet ./...
 	$(GOLANGCI_LINT) run
 	$(TSC) --project hack/typecheck
 	for system in darwin windows; do GOOS=$$system CGO_ENABLED=0 go vet $(PORTABLE) || exit; done
