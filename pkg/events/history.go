@@ -52,7 +52,7 @@ func (l *Log) History(ctx context.Context, session string) ([]HistoryEntry, erro
 	return entries, rows.Err()
 }
 
-// Origin reports whether a Session has a history, and returns the note that a fork's history begins with.
+// HistoryOrigin reports whether a Session has a history, and returns the note that a fork's history begins with.
 func (l *Log) HistoryOrigin(ctx context.Context, session string) (note string, found bool, err error) {
 	err = l.db.QueryRowContext(ctx, `
 		SELECT iif(position = 0, body, '') FROM builtin_history WHERE session = ? ORDER BY position LIMIT 1`, session).Scan(&note)

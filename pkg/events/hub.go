@@ -91,7 +91,7 @@ func (h *hub) take(in *inbox) delivery {
 	return taken
 }
 
-// end tells a Session's subscribers that nothing more will come.
+// end notifies a Session's subscribers that nothing more will come.
 func (h *hub) end(session string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -107,7 +107,8 @@ var _ = Describe("Log", func() {
 	It("syncs each commit, in files that only the user can read", func(ctx context.Context) {
 		var mode string
 		var synchronous int
-		Expect(log.writer.tx.conn.QueryRowContext(ctx, "SELECT * FROM pragma_journal_mode, pragma_synchronous").Scan(&mode, &synchronous)).To(Succeed())
+		row := log.writer.tx.conn.QueryRowContext(ctx, "SELECT * FROM pragma_journal_mode, pragma_synchronous")
+		Expect(row.Scan(&mode, &synchronous)).To(Succeed())
 		Expect(mode).To(Equal("wal"))
 		Expect(synchronous).To(Equal(2), "FULL")
 		for _, file := range []string{path, path + "-wal"} {
@@ -135,7 +136,7 @@ var _ = Describe("Log", func() {
 			Expect(stored(Query{Session: "1", After: 19})).To(Equal([]string{"20:x"}))
 		})
 
-		It("tells nobody of an append whose commit fails, and leaves no gap", func(ctx context.Context) {
+		It("notifies nobody of an append whose commit fails, and leaves no gap", func(ctx context.Context) {
 			subscription := log.Subscribe(Query{Session: "a"})
 			defer subscription.Close()
 			Expect(decoded(subscription.Next(ctx))).To(BeEmpty())
@@ -162,11 +163,16 @@ var _ = Describe("Log", func() {
 	})
 
 	Describe("Turns", func() {
+		totalsOf := func(turns int64) Totals {
+			usage := Usage{InputTokens: 100 * turns, OutputTokens: 10 * turns, CacheReadTokens: 3 * turns, CacheWriteTokens: 4 * turns}
+			usage.Estimated = true
+			return Totals{Requests: 2 * turns, Usage: usage, CostUSD: 0.25 * float64(turns), Priced: true}
+		}
 		run := func(uid, name string) {
 			turn := &Turn{UID: uid, Session: "a", Name: name}
 			Expect(log.Claim(turn, said(name, uid))).To(Succeed())
 			turn.Reason = "completed"
-			turn.Totals = Totals{2, Usage{100, 10, 3, 4, true}, 0.25, true}
+			turn.Totals = totalsOf(1)
 			Expect(log.Finish(turn, said(name, "end"))).To(Succeed())
 		}
 
@@ -184,11 +190,12 @@ var _ = Describe("Log", func() {
 			run("u2", "two")
 			Expect(log.Claim(&Turn{UID: "u3", Session: "a"}, said("three", "x"))).To(Succeed())
 
-			Expect(log.Turn(ctx, "u2")).To(And(HaveField("Reason", "completed"), HaveField("FirstSeq", int64(3)), HaveField("LastSeq", int64(4))))
+			Expect(log.Turn(ctx, "u2")).To(And(
+				HaveField("Reason", "completed"), HaveField("FirstSeq", int64(3)), HaveField("LastSeq", int64(4))))
 			Expect(log.Turn(ctx, "unknown")).To(BeNil())
 			Expect(log.TurnsToRecover(ctx)).To(HaveExactElements(HaveField("UID", "u3")))
-			Expect(log.SessionTotals(ctx, "a", "")).To(Equal(Totals{4, Usage{200, 20, 6, 8, true}, 0.5, true}))
-			Expect(log.SessionTotals(ctx, "a", "u1")).To(Equal(Totals{2, Usage{100, 10, 3, 4, true}, 0.25, true}))
+			Expect(log.SessionTotals(ctx, "a", "")).To(Equal(totalsOf(2)))
+			Expect(log.SessionTotals(ctx, "a", "u1")).To(Equal(totalsOf(1)))
 		})
 
 		It("selects the events of every Turn that had a name", func() {

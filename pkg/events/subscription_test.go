@@ -47,7 +47,7 @@ var _ = Describe("Subscription", func() {
 		Expect(stored(Query{Session: "a"})).To(Equal([]string{"1:Hello"}))
 	})
 
-	It("gives one who joins in mid-message none of its deltas", func(ctx context.Context) {
+	It("gives a subscriber that joins in mid-message none of its deltas", func(ctx context.Context) {
 		Expect(log.Broadcast("a", NewPreviewStart("m"))).To(Succeed())
 		subscription := subscribe(Query{Session: "a"})
 		Expect(log.Broadcast("a", NewPreviewDelta("m", "half"))).To(Succeed())
@@ -64,7 +64,7 @@ var _ = Describe("Subscription", func() {
 		Expect(decoded(stalled.Next(ctx))).To(And(HaveLen(100), HaveEach(HaveField("Type", AgentMessage))))
 	})
 
-	It("has no gap, repeat or garbled preview, wherever and whenever one joins and however slowly it reads", func(ctx context.Context) {
+	It("has no gap, repeat or garbled preview, wherever a subscriber joins and however slowly it reads", func(ctx context.Context) {
 		const messages = 300
 		random := pieces.Seeded(GinkgoRandomSeed())
 		follow := func(after int64, pace pieces.Source) {

@@ -106,5 +106,9 @@ func retry(ctx context.Context, try func() error) error {
 // piloopGroup is the entry in the old form of discovery, where the library does not list CRDs.
 func piloopGroup() metav1.APIGroup {
 	version := metav1.GroupVersionForDiscovery{GroupVersion: v1alpha1.GroupVersion.String(), Version: v1alpha1.GroupVersion.Version}
-	return metav1.APIGroup{Name: v1alpha1.GroupVersion.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version}
+	return metav1.APIGroup{
+		Name:             v1alpha1.GroupVersion.Group,
+		Versions:         []metav1.GroupVersionForDiscovery{version},
+		PreferredVersion: version,
+	}
 }

@@ -19,7 +19,7 @@ var _ = Describe("the other end", func() {
 		other, otherErr = identity.New("other", "127.0.0.1")
 		Expect(errors.Join(ownErr, otherErr)).To(Succeed())
 	})
-	verdict := func(sources ...identity.Source) error {
+	verify := func(sources ...identity.Source) error {
 		return own.Mutual(sources...).VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{other.Leaf}})
 	}
 	knowing := func(known identity.Identity) identity.Source {
@@ -28,15 +28,15 @@ var _ = Describe("the other end", func() {
 	down := func() ([]*x509.Certificate, error) { return nil, errors.New("no answer") }
 
 	It("is trusted though an earlier source is behind, or down", func() {
-		Expect(verdict(knowing(own), knowing(other))).To(Succeed())
-		Expect(verdict(down, knowing(other))).To(Succeed())
+		Expect(verify(knowing(own), knowing(other))).To(Succeed())
+		Expect(verify(down, knowing(other))).To(Succeed())
 	})
 
 	It("waits for no source after the one that knows it", func() {
-		Expect(verdict(knowing(other), func() ([]*x509.Certificate, error) { panic("asked") })).To(Succeed())
+		Expect(verify(knowing(other), func() ([]*x509.Certificate, error) { panic("asked") })).To(Succeed())
 	})
 
 	It("is refused if no source knows it", func() {
-		Expect(verdict(knowing(own), down)).To(MatchError(And(ContainSubstring("published certificate"), ContainSubstring("no answer"))))
+		Expect(verify(knowing(own), down)).To(MatchError(And(ContainSubstring("published certificate"), ContainSubstring("no answer"))))
 	})
 })

@@ -16,16 +16,16 @@ import (
 	"github.com/piloop/piloop/internal/storage/datadir"
 )
 
-var _ = DescribeTable("A variable", func(server, here string, outdated, lostInRestart bool) {
+var _ = DescribeTable("A variable", func(server, here string, outdated int, lostInRestart bool) {
 	GinkgoT().Setenv("SOME_KEY", here)
 	info := local.Describe([]string{"SOME_KEY=" + server})
-	Expect(len(info.Outdated([]string{"SOME_KEY"})) > 0).To(Equal(outdated))
+	Expect(info.Outdated([]string{"SOME_KEY"})).To(HaveLen(outdated))
 	Expect(info.HasVariableUnsetHere([]string{"SOME_KEY"})).To(Equal(lostInRestart))
 },
-	Entry("that is the same in both", "a", "a", false, false),
-	Entry("that has changed", "a", "b", true, false),
-	Entry("that only this process has", "", "a", true, false),
-	Entry("that only the server has", "a", "", false, true))
+	Entry("that is the same in both", "a", "a", 0, false),
+	Entry("that has changed", "a", "b", 1, false),
+	Entry("that only this process has", "", "a", 1, false),
+	Entry("that only the server has", "a", "", 0, true))
 
 var _ = It("reports no variable's value", func() {
 	Expect(json.Marshal(local.Describe([]string{"SOME_KEY=secret"}))).NotTo(ContainSubstring("secret"))

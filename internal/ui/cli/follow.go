@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/clock"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -55,21 +56,21 @@ func (v *viewer) follow(ctx context.Context, turn *v1alpha1.Turn, show printer, 
 	following, stop := context.WithCancel(ctx)
 	defer stop()
 	query := piloopclient.EventsOf(turn) // From here on, awaitEnd changes the Turn.
-	ended := make(chan error, 1)
-	go func() {
+	var watching errgroup.Group
+	watching.Go(func() error {
 		err := v.awaitEnd(following, turn)
 		if err == nil && turn.Status.LastSeq == 0 {
 			stop() // The node could not store the Turn's last event, so that event may never come.
 		}
-		ended <- err
-	}()
+		return err
+	})
 	err := show.upTo(events.StatusIdle, v.Follow(following, query))
 	if err != nil && following.Err() == nil {
 		stop()
-		<-ended
+		_ = watching.Wait() // It only reports that it was stopped.
 		return err
 	}
-	if err := <-ended; err != nil {
+	if err := watching.Wait(); err != nil {
 		return err
 	}
 	return context.Cause(ctx)

@@ -72,7 +72,8 @@ Nothing.
 		Expect(err).NotTo(HaveOccurred())
 		use := events.NewToolUse(hostile, input)
 		shown := render(
-			events.NewText(events.UserMessage, hostile), events.NewText(events.AgentThinking, hostile), events.NewPreviewDelta("m", hostile),
+			events.NewText(events.UserMessage, hostile), events.NewText(events.AgentThinking, hostile),
+			events.NewPreviewDelta("m", hostile),
 			events.NewText(events.AgentMessage, hostile), use, events.NewToolResult(use.ID, hostile, false),
 			events.NewError("x", hostile, events.Retrying), events.NewError("x", hostile, events.Exhausted))
 		Expect(strings.ContainsAny(shown, "\x1b\a\u009b\r\b\x7f\u202e")).To(BeFalse())

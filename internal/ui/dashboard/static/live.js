@@ -25,13 +25,13 @@ export function connect() {
   on("delta", ({ id, text }) => addDelta(id, text));
   opened.onopen = () => {
     dropDraft(); // It would have a gap.
-    tell("Live");
+    showState("Live");
   };
-  opened.onerror = () => tell(opened.readyState === EventSource.CLOSED ? "This link has expired" : "Reconnecting");
+  opened.onerror = () => showState(opened.readyState === EventSource.CLOSED ? "This link has expired" : "Reconnecting");
 }
 
 /** @param {string} state */
-function tell(state) {
+function showState(state) {
   const indicator = document.getElementById("connection");
   indicator?.replaceChildren(state);
   indicator?.classList.toggle("live", state === "Live");
