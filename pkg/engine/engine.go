@@ -10,7 +10,7 @@ import (
 
 // Engine runs Turns. The node agent runs one Turn of a Session at a time.
 type Engine interface {
-	// Check returns the engine's version, or a problem if no Turn could run on this node.
+	// Check returns the engine's version if it is known, and a problem if no Turn could run on this node.
 	Check(ctx context.Context) (version string, err error)
 
 	// Acquire takes a Session for one Turn. If another owner has it, it changes nothing and returns a problem

@@ -49,13 +49,10 @@ func New(options Options) *Engine {
 	return &Engine{options: options}
 }
 
-// Check returns the version of the Pi that a Turn would run.
+// Check returns the version of the Pi that a Turn would run, even if it is too old.
 func (e *Engine) Check(ctx context.Context) (string, error) {
 	pi, err := e.find(ctx)
-	if err != nil {
-		return "", err
-	}
-	return pi.version, nil
+	return pi.version, err
 }
 
 // Delete removes the Session's conversation and private configuration.

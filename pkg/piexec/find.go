@@ -45,16 +45,13 @@ func (e *Engine) find(ctx context.Context) (program, error) {
 	pi := program{path: path, stamp: stamp.Content(path)}
 	select {
 	case result := <-e.probes.DoChan(pi.stamp, func() (any, error) { return e.probe(pi) }):
-		if result.Err != nil {
-			return program{}, result.Err
-		}
-		return result.Val.(program), nil
+		return result.Val.(program), result.Err
 	case <-ctx.Done():
 		return program{}, context.Cause(ctx)
 	}
 }
 
-// probe adds the version to the program, and checks it.
+// probe adds the version to the program. A version that is too old is returned beside the problem.
 func (e *Engine) probe(pi program) (program, error) {
 	if last := e.lastProbed.Load(); last != nil && last.stamp == pi.stamp {
 		return *last, nil
@@ -66,11 +63,11 @@ func (e *Engine) probe(pi program) (program, error) {
 	if err != nil {
 		return program{}, err
 	}
+	pi.version = version
 	if semver.Compare("v"+version, "v"+MinVersion) < 0 {
-		return program{}, problem.New(reason.LaunchFailed,
+		return pi, problem.New(reason.LaunchFailed,
 			"Pi %s at %s is too old: piloop needs %s or later. %s", version, pi.path, MinVersion, installAdvice)
 	}
-	pi.version = version
 	e.lastProbed.Store(&pi)
 	return pi, nil
 }

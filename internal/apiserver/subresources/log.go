@@ -27,38 +27,70 @@ const (
 	keepAliveInterval = 20 * time.Second
 )
 
-func (n node) log(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
-	params := r.URL.Query()
-	after, afterErr := number("after", params.Get("after"), 0, 0, math.MaxInt64)
-	// A reconnecting EventSource repeats its first URL, so its header wins.
-	after, resumeErr := number("Last-Event-ID", r.Header.Get("Last-Event-ID"), after, 0, math.MaxInt64)
-	limit, limitErr := number("limit", params.Get("limit"), defaultPageEvents, 1, v1alpha1.MaxPageEvents)
-	tail, tailErr := number("tail", params.Get("tail"), 0, 1, math.MaxInt64)
-	follow, followErr := flag("follow", params.Get("follow"))
-	whole, wholeErr := flag("stream", params.Get("stream"))
-	if err := cmp.Or(afterErr, resumeErr, limitErr, tailErr, followErr, wholeErr); err != nil {
-		return apierrors.NewBadRequest(err.Error())
-	}
-
-	if tail > 0 && r.Header.Get("Last-Event-ID") == "" {
-		head, err := n.events.Head(r.Context(), session.ID())
-		if after = max(after, head-tail); err != nil {
-			return err
-		}
-	}
-
-	query := events.Query{Session: session.ID(), After: after, Turn: params.Get("turn")}
-	switch {
-	case follow:
-		n.follow(w, r, query)
-		return nil
-	case whole:
-		return n.stream(w, r, query)
-	}
-	return n.page(w, r, query, int(limit))
+// logRequest is what a client asks of the log.
+type logRequest struct {
+	after, limit, tail int64
+	follow, stream     bool
 }
 
-func flag(name, text string) (bool, error) {
+func parseLogRequest(r *http.Request) (logRequest, error) {
+	var request logRequest
+	var err error
+	params := r.URL.Query()
+	request.after, err = parseNumber("after", cmp.Or(params.Get("after"), "0"), 0, math.MaxInt64)
+	if err != nil {
+		return logRequest{}, err
+	}
+	request.limit, err = parseNumber("limit", cmp.Or(params.Get("limit"), strconv.Itoa(defaultPageEvents)), 1, v1alpha1.MaxPageEvents)
+	if err != nil {
+		return logRequest{}, err
+	}
+	if text := params.Get("tail"); text != "" {
+		request.tail, err = parseNumber("tail", text, 1, math.MaxInt64)
+		if err != nil {
+			return logRequest{}, err
+		}
+	}
+	// A reconnecting EventSource repeats its first URL, so its header overrides both after and tail.
+	if text := r.Header.Get("Last-Event-ID"); text != "" {
+		request.tail = 0
+		request.after, err = parseNumber("Last-Event-ID", text, 0, math.MaxInt64)
+		if err != nil {
+			return logRequest{}, err
+		}
+	}
+	request.follow, err = parseFlag("follow", params.Get("follow"))
+	if err != nil {
+		return logRequest{}, err
+	}
+	request.stream, err = parseFlag("stream", params.Get("stream"))
+	return request, err
+}
+
+func (n node) log(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
+	request, err := parseLogRequest(r)
+	if err != nil {
+		return apierrors.NewBadRequest(err.Error())
+	}
+	query := events.Query{Session: session.ID(), After: request.after, Turn: r.URL.Query().Get("turn")}
+	if request.tail > 0 {
+		head, err := n.events.Head(r.Context(), session.ID())
+		if err != nil {
+			return err
+		}
+		query.After = max(query.After, head-request.tail)
+	}
+	switch {
+	case request.follow:
+		n.follow(w, r, query)
+		return nil
+	case request.stream:
+		return n.stream(w, r, query)
+	}
+	return n.page(w, r, query, int(request.limit))
+}
+
+func parseFlag(name, text string) (bool, error) {
 	set, err := strconv.ParseBool(cmp.Or(text, "false"))
 	if err != nil {
 		return false, errors.New(name + " must be true or false")
@@ -66,10 +98,7 @@ func flag(name, text string) (bool, error) {
 	return set, nil
 }
 
-func number(name, text string, unset, least, most int64) (int64, error) {
-	if text == "" {
-		return unset, nil
-	}
+func parseNumber(name, text string, least, most int64) (int64, error) {
 	n, err := strconv.ParseInt(text, 10, 64)
 	switch {
 	case err != nil || n < least:
@@ -94,7 +123,9 @@ func buffered(w http.ResponseWriter, contentType string, write func(*bufio.Write
 func (n node) page(w http.ResponseWriter, r *http.Request, query events.Query, limit int) error {
 	return buffered(w, "application/json", func(out *bufio.Writer) error {
 		_, _ = out.WriteString(`{"data":[`)
-		count, size, last, next := 0, 0, int64(0), "null"
+		var count, size int
+		var last int64
+		next := "null"
 		for record, err := range n.events.Read(r.Context(), query) {
 			if err != nil {
 				return err
@@ -107,7 +138,9 @@ func (n node) page(w http.ResponseWriter, r *http.Request, query events.Query, l
 				_ = out.WriteByte(',')
 			}
 			_, _ = out.Write(record.JSON)
-			count, size, last = count+1, size+len(record.JSON), record.Seq
+			count++
+			size += len(record.JSON)
+			last = record.Seq
 		}
 		_, err := fmt.Fprintf(out, `],"next_page":%s}`+"\n", next)
 		return err
@@ -118,10 +151,10 @@ func (n node) page(w http.ResponseWriter, r *http.Request, query events.Query, l
 func (n node) stream(w http.ResponseWriter, r *http.Request, query events.Query) error {
 	return buffered(w, "text/event-stream", func(out *bufio.Writer) error {
 		for record, err := range n.events.Read(r.Context(), query) {
-			if err == nil {
-				err = writeEvent(out, record)
-			}
 			if err != nil {
+				return err
+			}
+			if err := writeEvent(out, record); err != nil {
 				return err
 			}
 		}
@@ -130,7 +163,7 @@ func (n node) stream(w http.ResponseWriter, r *http.Request, query events.Query)
 }
 
 // follow sends server-sent events until the client leaves, the Session is deleted or the log
-// closes. After any other failure too, the client's cure is to resume.
+// closes. It reports no error, because the client resumes after any failure.
 func (n node) follow(w http.ResponseWriter, r *http.Request, query events.Query) {
 	subscription := n.events.Subscribe(query)
 	defer subscription.Close()
@@ -158,11 +191,17 @@ func (n node) follow(w http.ResponseWriter, r *http.Request, query events.Query)
 
 // writeEvent gives a live event no id, so that a client resumes from the last stored one.
 func writeEvent(out *bufio.Writer, record events.Record) error {
-	frame := out.AvailableBuffer()
+	frame := out.AvailableBuffer() // This avoids an allocation for each event.
 	if record.Seq != 0 {
-		frame = append(strconv.AppendInt(append(frame, "id: "...), record.Seq, 10), '\n')
+		frame = append(frame, "id: "...)
+		frame = strconv.AppendInt(frame, record.Seq, 10)
+		frame = append(frame, '\n')
 	}
-	frame = append(append(append(frame, "event: "...), record.Type...), "\ndata: "...)
-	_, err := out.Write(append(append(frame, record.JSON...), "\n\n"...))
+	frame = append(frame, "event: "...)
+	frame = append(frame, record.Type...)
+	frame = append(frame, "\ndata: "...)
+	frame = append(frame, record.JSON...)
+	frame = append(frame, "\n\n"...)
+	_, err := out.Write(frame)
 	return err
 }

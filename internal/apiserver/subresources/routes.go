@@ -27,17 +27,19 @@ type route struct {
 }
 
 var routes = []route{
-	{"log", http.MethodGet, "get", node.log},
-	{"diff", http.MethodGet, "get", node.diff},
-	{"files", http.MethodGet, "get", node.files},
-	{"upload", http.MethodPut, "update", node.upload},
-	{"push", http.MethodPost, "create", node.push},
+	{name: "log", method: http.MethodGet, verb: "get", serve: node.log},
+	{name: "diff", method: http.MethodGet, verb: "get", serve: node.diff},
+	{name: "files", method: http.MethodGet, verb: "get", serve: node.files},
+	{name: "upload", method: http.MethodPut, verb: "update", serve: node.upload},
+	{name: "push", method: http.MethodPost, verb: "create", serve: node.push},
 }
 
-var proxied = regexp.MustCompile("^(" + regexp.QuoteMeta(v1alpha1.SubresourcesPrefix) + "namespaces/[^/]+/sessions/[^/]+)/" + v1alpha1.ProxySubresource + "/")
+// proxied matches the beginning of a path that goes through the proxy subresource. Its group is the Session's path.
+var proxied = regexp.MustCompile(
+	"^(" + regexp.QuoteMeta(v1alpha1.SubresourcesPrefix) + "namespaces/[^/]+/sessions/[^/]+)/" + v1alpha1.ProxySubresource + "/")
 
-// Configure readies an API server for the subresources. They get no time limit, and one that comes
-// through the proxy subresource is authorised as itself.
+// Configure prepares an API server for the subresources. They get no time limit. A request through the proxy
+// subresource is authorised as a request for the subresource behind it.
 func Configure(config *server.Config) {
 	names := sets.NewString()
 	for _, each := range routes {
@@ -51,7 +53,8 @@ func Configure(config *server.Config) {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if proxied.MatchString(r.URL.Path) {
 				r = r.Clone(r.Context())
-				r.URL.Path, r.URL.RawPath = proxied.ReplaceAllString(r.URL.Path, "$1/"), ""
+				r.URL.Path = proxied.ReplaceAllString(r.URL.Path, "$1/")
+				r.URL.RawPath = ""
 			}
 			chain.ServeHTTP(w, r)
 		})
@@ -64,7 +67,8 @@ func Discovery(w http.ResponseWriter, _ *http.Request) {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: v1alpha1.SubresourcesGroupVersion.String(),
 	}
 	add := func(name string, verbs ...string) {
-		list.APIResources = append(list.APIResources, metav1.APIResource{Name: "sessions/" + name, Namespaced: true, Kind: "Session", Verbs: verbs})
+		resource := metav1.APIResource{Name: "sessions/" + name, Namespaced: true, Kind: "Session", Verbs: verbs}
+		list.APIResources = append(list.APIResources, resource)
 	}
 	add(v1alpha1.ProxySubresource, "get", "create", "update")
 	for _, each := range routes {
@@ -78,7 +82,8 @@ func Discovery(w http.ResponseWriter, _ *http.Request) {
 func newMux(sessions client.Reader, serve func(route, http.ResponseWriter, *http.Request, *v1alpha1.Session) error) http.Handler {
 	mux := http.NewServeMux()
 	for _, each := range routes {
-		mux.HandleFunc(each.method+" "+v1alpha1.SubresourcePath("{namespace}", "{name}", each.name), func(w http.ResponseWriter, r *http.Request) {
+		pattern := each.method + " " + v1alpha1.SubresourcePath("{namespace}", "{name}", each.name)
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Content-Type-Options", "nosniff")
 			var session v1alpha1.Session
 			err := sessions.Get(r.Context(), client.ObjectKey{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}, &session)

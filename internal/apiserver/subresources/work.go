@@ -2,6 +2,7 @@ package subresources
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -24,24 +26,35 @@ import (
 	"github.com/piloop/piloop/internal/storage/archive"
 )
 
-// workspace warns as the Kubernetes API does, so that kubectl shows it too.
-func (n node) workspace(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) (*workspace.Workspace, error) {
-	const maxWarnings = 20
+const (
+	maxWarnings = 20
+	// drainTimeout bounds the wait for the rest of an upload that has failed, before the client gets its answer.
+	drainTimeout = time.Second
+)
+
+// openWorkspace returns the Session's workspace, whose warnings go to the response.
+func (n node) openWorkspace(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) (*workspace.Workspace, error) {
 	var settings v1alpha1.Settings
-	err := n.api.Get(r.Context(), client.ObjectKey{Name: v1alpha1.SettingsName}, &settings)
-	files := n.workspaces.Workspace(session.ID(), plan.BaseConfig(&settings))
-	files.Warn = func(text string) {
-		switch count := len(w.Header().Values("Warning")); {
-		case count > maxWarnings:
-			return
-		case count == maxWarnings:
-			text = "more is left out likewise"
-		}
-		quoted := strconv.Quote(text) // A header takes no control character.
-		header, _ := utilnet.NewWarningHeader(299, "-", quoted[1:len(quoted)-1])
-		w.Header().Add("Warning", header)
+	if err := n.api.Get(r.Context(), client.ObjectKey{Name: v1alpha1.SettingsName}, &settings); client.IgnoreNotFound(err) != nil {
+		return nil, err
 	}
-	return files, client.IgnoreNotFound(err)
+	files := n.workspaces.Workspace(session.ID(), plan.BaseConfig(&settings))
+	files.Warn = func(text string) { addWarning(w.Header(), text) }
+	return files, nil
+}
+
+// addWarning warns as the Kubernetes API does, so that kubectl shows it too.
+func addWarning(header http.Header, text string) {
+	count := len(header.Values("Warning"))
+	if count > maxWarnings {
+		return
+	}
+	if count == maxWarnings {
+		text = "more is left out likewise"
+	}
+	quoted := strconv.Quote(text) // A header takes no control character.
+	warning, _ := utilnet.NewWarningHeader(299, "-", quoted[1:len(quoted)-1])
+	header.Add("Warning", warning)
 }
 
 func (n node) upload(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
@@ -50,6 +63,11 @@ func (n node) upload(w http.ResponseWriter, r *http.Request, session *v1alpha1.S
 		return apierrors.NewBadRequest(fmt.Sprintf("the Session has no repository %q with upload: true", name))
 	}
 	err := n.receive(r.Context(), session, name, http.MaxBytesReader(w, r.Body, workspace.MaxUploadBytes))
+	if err == nil {
+		return nil
+	}
+	// An HTTP/1 server reads on in the body before it answers, and a stalled client would keep it waiting.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainTimeout))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return apierrors.NewRequestEntityTooLargeError("an upload is at most 4 GiB; give the repository's URL and a depth instead")
 	}
@@ -57,25 +75,38 @@ func (n node) upload(w http.ResponseWriter, r *http.Request, session *v1alpha1.S
 }
 
 func (n node) diff(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
-	files, err := n.workspace(w, r, session)
+	files, err := n.openWorkspace(w, r, session)
 	if err != nil {
 		return err
 	}
-	var span workspace.Span
-	if name := r.URL.Query().Get("turn"); name != "" {
-		turn, err := n.events.TurnNamed(r.Context(), session.ID(), name)
-		switch {
-		case turn == nil:
-			return cmp.Or[error](err, apierrors.NewBadRequest(fmt.Sprintf("no Turn %q has started in the Session", name)))
-		case turn.Steered != "":
-			return apierrors.NewBadRequest(fmt.Sprintf("the Turn went into turn/%s, which has the changes", turn.Steered))
-		case session.Spec.Parent != nil && session.Spec.Parent.Files != v1alpha1.FilesCopy: // Diff says where its changes are.
-		case turn.Finished() && turn.FilesChanged == nil:
-			return apierrors.NewBadRequest("the Turn's changes could not be recorded, as the node's output says; ask for the Session's")
-		}
-		span = workspace.Span{TurnUID: turn.UID, Running: !turn.Finished()}
+	params := r.URL.Query()
+	span, err := n.spanOf(r.Context(), session, params.Get("turn"))
+	if err != nil {
+		return err
 	}
-	return streamTo(w, "text/x-diff", func(out io.Writer) error { return files.Diff(r.Context(), r.URL.Query().Get("repository"), span, out) })
+	return streamTo(w, "text/x-diff", func(out io.Writer) error { return files.Diff(r.Context(), params.Get("repository"), span, out) })
+}
+
+// spanOf selects the work of the Turn with this name, or for no name all of the Session's.
+func (n node) spanOf(ctx context.Context, session *v1alpha1.Session, turnName string) (workspace.Span, error) {
+	if turnName == "" {
+		return workspace.Span{}, nil
+	}
+	turn, err := n.events.TurnNamed(ctx, session.ID(), turnName)
+	// For a child that shares its parent's files, Diff itself says where the changes are.
+	sharesFiles := session.Spec.Parent != nil && session.Spec.Parent.Files != v1alpha1.FilesCopy
+	switch {
+	case err != nil:
+		return workspace.Span{}, err
+	case turn == nil:
+		return workspace.Span{}, apierrors.NewBadRequest(fmt.Sprintf("no Turn %q has started in the Session", turnName))
+	case turn.Steered != "":
+		return workspace.Span{}, apierrors.NewBadRequest(fmt.Sprintf("the Turn went into turn/%s, which has the changes", turn.Steered))
+	case turn.Finished() && turn.FilesChanged == nil && !sharesFiles:
+		return workspace.Span{}, apierrors.NewBadRequest(
+			"the Turn's changes could not be recorded, as the node's output says; ask for the Session's")
+	}
+	return workspace.Span{TurnUID: turn.UID, Running: !turn.Finished()}, nil
 }
 
 func (n node) files(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
@@ -85,17 +116,21 @@ func (n node) files(w http.ResponseWriter, r *http.Request, session *v1alpha1.Se
 		return err
 	}
 	root, err := os.OpenRoot(files.Dir())
-	if err == nil {
-		defer root.Close()
-		_, err = root.Stat(name)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return apierrors.NewBadRequest(fmt.Sprintf("there is no %q in the work directory; a repository's files are below its name", name))
-	}
 	if err != nil {
-		return apierrors.NewBadRequest(fmt.Sprintf("the path must be relative to the work directory, and stay within it: %v", err))
+		return errBadPath(name, err)
+	}
+	defer root.Close()
+	if _, err := root.Stat(name); err != nil {
+		return errBadPath(name, err)
 	}
 	return streamTo(w, "application/x-tar", func(out io.Writer) error { return archive.Write(out, root, name) })
+}
+
+func errBadPath(name string, cause error) error {
+	if errors.Is(cause, fs.ErrNotExist) {
+		return apierrors.NewBadRequest(fmt.Sprintf("there is no %q in the work directory; a repository's files are below its name", name))
+	}
+	return apierrors.NewBadRequest(fmt.Sprintf("the path must be relative to the work directory, and stay within it: %v", cause))
 }
 
 func (n node) push(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
@@ -103,7 +138,7 @@ func (n node) push(w http.ResponseWriter, r *http.Request, session *v1alpha1.Ses
 	if err := json.NewDecoder(io.LimitReader(r.Body, 1<<20)).Decode(&push); err != nil {
 		return apierrors.NewBadRequest(`the body must be like {"branch": "name"}: ` + err.Error())
 	}
-	files, err := n.workspace(w, r, session)
+	files, err := n.openWorkspace(w, r, session)
 	if err != nil {
 		return err
 	}
@@ -129,20 +164,20 @@ func (n node) push(w http.ResponseWriter, r *http.Request, session *v1alpha1.Ses
 // for the whole.
 func streamTo(w http.ResponseWriter, contentType string, write func(io.Writer) error) error {
 	w.Header().Set("Content-Type", contentType)
-	out := &watchedWriter{Writer: w}
+	out := &trackingWriter{Writer: w}
 	err := write(out)
-	if err != nil && out.used {
+	if err != nil && out.written {
 		panic(http.ErrAbortHandler)
 	}
 	return err
 }
 
-type watchedWriter struct {
+type trackingWriter struct {
 	io.Writer
-	used bool
+	written bool
 }
 
-func (w *watchedWriter) Write(p []byte) (int, error) {
-	w.used = true
+func (w *trackingWriter) Write(p []byte) (int, error) {
+	w.written = true
 	return w.Writer.Write(p)
 }

@@ -4,6 +4,7 @@ package mcpclient
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,17 +14,18 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/sandbox"
 	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
 const (
-	// connectTimeout leaves a server the time to fetch itself, as npx and uvx do.
+	// connectTimeout leaves a server the time to download itself, as npx and uvx do.
 	connectTimeout = 2 * time.Minute
-	// farewell is how long a server gets to end in order.
-	farewell = 500 * time.Millisecond
-	// maxResultBytes keeps one call from filling the context, and maxInstructionBytes one server.
+	// closeTimeout is how long a server gets to shut down by itself.
+	closeTimeout = 500 * time.Millisecond
+	// maxResultBytes and maxInstructionBytes keep one call, or one server, from filling the context.
 	maxResultBytes      = 50 << 10
 	maxInstructionBytes = 8 << 10
 )
@@ -49,12 +51,7 @@ func Connect(turn engine.Turn) *Client {
 	for _, declared := range turn.MCPServers {
 		s := &server{MCPServer: declared}
 		c.servers = append(c.servers, s)
-		all.Go(func() error {
-			if err := s.connect(ctx, c); err != nil {
-				return engine.Errorf(reason.InvalidConfiguration, "MCP server %q does not work. Correct it, and send the prompt again: %v%s", s.Name, err, s.lastWords())
-			}
-			return nil
-		})
+		all.Go(func() error { return c.connect(ctx, s) })
 	}
 	go func() {
 		defer close(c.connected)
@@ -63,23 +60,37 @@ func Connect(turn engine.Turn) *Client {
 	return c
 }
 
-// Tools waits for the servers. It returns their tools, and what the user should know of those that it withholds.
-func (c *Client) Tools(ctx context.Context) (offer engine.NodeTools, notices []string, err error) {
+func (c *Client) connect(ctx context.Context, s *server) error {
+	err := s.connect(ctx, c.turn, &c.processes)
+	if err == nil {
+		return nil
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = fmt.Errorf("it has not answered within %s", connectTimeout)
+	}
+	return problem.New(reason.InvalidConfiguration,
+		"MCP server %q does not work. Correct it, and send the prompt again: %v%s", s.Name, err, s.stderrNote())
+}
+
+// Tools waits for the servers. It returns their tools, and a notice for the user about each tool that it withholds.
+func (c *Client) Tools(ctx context.Context) (engine.NodeTools, []string, error) {
 	select {
 	case <-c.connected:
 	case <-ctx.Done():
-		return offer, nil, context.Cause(ctx)
+		return engine.NodeTools{}, nil, context.Cause(ctx)
 	}
 	if c.failure != nil {
-		return offer, nil, c.failure
+		return engine.NodeTools{}, nil, c.failure
 	}
-	var instructions []string
+	var offer engine.NodeTools
+	var instructions, notices []string
 	for _, s := range c.servers {
 		for _, each := range s.tools {
 			offer.Tools = append(offer.Tools, each.NodeTool)
 		}
 		if text := strings.TrimSpace(s.session.InitializeResult().Instructions); text != "" && len(s.tools) > 0 {
-			instructions = append(instructions, fmt.Sprintf("The MCP server %s says of its tools:\n%s", s.Name, clip.Middle(text, maxInstructionBytes)))
+			clipped := clip.Middle(text, maxInstructionBytes)
+			instructions = append(instructions, fmt.Sprintf("The MCP server %s says of its tools:\n%s", s.Name, clipped))
 		}
 		notices = append(notices, s.notices...)
 	}
@@ -101,10 +112,10 @@ func (c *Client) Call(ctx context.Context, name string, input json.RawMessage) e
 }
 
 // Close ends the servers. It reports whether their processes have gone within the CleanupTimeout.
-func (c *Client) Close(ctx context.Context) (gone bool) {
+func (c *Client) Close(ctx context.Context) bool {
 	c.stopConnecting()
 	<-c.connected
-	ctx, cancel := context.WithTimeout(ctx, farewell)
+	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
 	defer cancel()
 	var all sync.WaitGroup
 	for _, s := range c.servers {

@@ -11,15 +11,18 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-// resourceTools let a model at the server's resources. A tool of the server's own with such a name replaces ours.
+const (
+	listResourcesSchema = `{"type":"object","properties":{}}`
+	readResourceSchema  = `{"type":"object","properties":{"uri":{"type":"string"}},"required":["uri"]}`
+)
+
+// resourceTools give a model access to the server's resources. A server's own tool with the same name replaces them.
 func (s *server) resourceTools() map[string]tool {
+	list := engine.NodeTool{Description: "List the resources of this server.", Schema: json.RawMessage(listResourcesSchema)}
+	read := engine.NodeTool{Description: "Read a resource of this server.", Schema: json.RawMessage(readResourceSchema)}
 	return map[string]tool{
-		"list_resources": {engine.NodeTool{
-			Description: "List the resources of this server.", Schema: json.RawMessage(`{"type":"object","properties":{}}`),
-		}, s.listResources},
-		"read_resource": {engine.NodeTool{
-			Description: "Read a resource of this server.", Schema: json.RawMessage(`{"type":"object","properties":{"uri":{"type":"string"}},"required":["uri"]}`),
-		}, s.readResource},
+		"list_resources": {NodeTool: list, run: s.listResources},
+		"read_resource":  {NodeTool: read, run: s.readResource},
 	}
 }
 
@@ -29,7 +32,8 @@ func (s *server) listResources(ctx context.Context, _ json.RawMessage) (engine.T
 		if err != nil {
 			return engine.ToolResult{}, err
 		}
-		if fmt.Fprintln(&list, resource.URI, resource.Name, resource.Description); list.Len() > maxResultBytes {
+		fmt.Fprintln(&list, resource.URI, resource.Name, resource.Description)
+		if list.Len() > maxResultBytes {
 			break
 		}
 	}
@@ -55,5 +59,5 @@ func (s *server) readResource(ctx context.Context, input json.RawMessage) (engin
 	for _, contents := range read.Contents {
 		result.Content = append(result.Content, &mcp.EmbeddedResource{Resource: contents})
 	}
-	return resultOf(&result), nil
+	return convertResult(&result), nil
 }

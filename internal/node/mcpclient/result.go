@@ -15,32 +15,41 @@ import (
 // maxImages keeps one call from filling the context.
 const maxImages = 20
 
-const leftOut = "[content that is neither text nor an image, and is left out]"
+const unsupportedContent = "[content that is neither text nor an image, and is left out]"
 
-func resultOf(given *mcp.CallToolResult) engine.ToolResult {
+func convertResult(given *mcp.CallToolResult) engine.ToolResult {
 	result := engine.ToolResult{Failed: given.IsError}
 	var texts []string
 	for _, content := range given.Content {
-		text, picture := unpack(content)
-		if picture == nil {
+		text, image := unpack(content)
+		if image == nil {
 			texts = append(texts, text)
-		} else if len(result.Images) == maxImages {
-			texts = append(texts, fmt.Sprintf("[an image is left out: there are more than %d]", maxImages))
-		} else if fit, err := images.Fit(picture); err != nil {
+		} else if err := addImage(&result, image); err != nil {
 			texts = append(texts, fmt.Sprintf("[an image is left out: %v]", err))
-		} else {
-			result.Images = append(result.Images, fit)
 		}
 	}
-	if result.Text = strings.Join(texts, "\n"); len(given.Content) == 0 && given.StructuredContent != nil {
-		structured, _ := json.Marshal(given.StructuredContent) // It has just been JSON.
+	result.Text = strings.Join(texts, "\n")
+	if len(given.Content) == 0 && given.StructuredContent != nil {
+		structured, _ := json.Marshal(given.StructuredContent) // It was decoded from JSON.
 		result.Text = string(structured)
 	}
 	return result
 }
 
-// unpack returns text, or else a picture.
-func unpack(content mcp.Content) (text string, picture []byte) {
+func addImage(result *engine.ToolResult, data []byte) error {
+	if len(result.Images) == maxImages {
+		return fmt.Errorf("there are more than %d", maxImages)
+	}
+	image, err := images.Fit(data)
+	if err != nil {
+		return err
+	}
+	result.Images = append(result.Images, image)
+	return nil
+}
+
+// unpack returns either text or an image.
+func unpack(content mcp.Content) (text string, image []byte) {
 	switch content := content.(type) {
 	case *mcp.TextContent:
 		return content.Text, nil
@@ -49,7 +58,8 @@ func unpack(content mcp.Content) (text string, picture []byte) {
 	case *mcp.ResourceLink:
 		return content.URI, nil
 	case *mcp.EmbeddedResource:
-		switch resource := content.Resource; {
+		resource := content.Resource
+		switch {
 		case resource == nil:
 		case resource.Blob == nil:
 			return resource.Text, nil
@@ -59,5 +69,5 @@ func unpack(content mcp.Content) (text string, picture []byte) {
 			return string(resource.Blob), nil
 		}
 	}
-	return leftOut, nil
+	return unsupportedContent, nil
 }

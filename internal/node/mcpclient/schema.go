@@ -1,7 +1,6 @@
 package mcpclient
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -15,7 +14,7 @@ type object = map[string]any
 const maxNesting = 4
 
 // plainSchema returns a tool's schema as one object with properties, since providers refuse anything else at the top.
-// It may allow more than the given one, which the server still holds its callers to.
+// The result may allow more than the original, which the server still enforces.
 func plainSchema(given any) object {
 	top, _ := given.(object)
 	p := parameters{top: top, properties: object{}}
@@ -34,13 +33,13 @@ func plainSchema(given any) object {
 	return schema
 }
 
-// parameters gathers the properties of a schema, and of those that it is made of.
+// parameters gathers the properties of a schema, and of the schemas that it is composed of.
 type parameters struct {
 	top, properties object
 	required        []any
 }
 
-// add takes a part that always applies, or one of several alternatives.
+// add merges in a part of the schema. always is false if the part is one of several alternatives.
 func (p *parameters) add(part any, always bool, depth int) {
 	schema, _ := part.(object)
 	if schema == nil || depth > maxNesting {
@@ -71,13 +70,13 @@ func (p *parameters) add(part any, always bool, depth int) {
 }
 
 // resolve returns nil for a reference that is not to a part of this schema.
-func (p *parameters) resolve(reference any) (found any) {
+func (p *parameters) resolve(reference any) any {
 	text, _ := reference.(string)
 	path, local := strings.CutPrefix(text, "#/")
 	if !local {
 		return nil
 	}
-	found = p.top
+	var found any = p.top
 	for key := range strings.SplitSeq(path, "/") {
 		within, _ := found.(object)
 		found = within[key]
@@ -85,37 +84,39 @@ func (p *parameters) resolve(reference any) (found any) {
 	return found
 }
 
-// propertyName is what Anthropic takes, at any depth. It refuses the whole request for any other.
+// propertyName matches the names that Anthropic takes, at any depth. Any other name fails the whole request.
 var propertyName = regexp.MustCompile(`^[a-zA-Z0-9_.-]{1,64}$`)
 
-// refusedProperty returns such another name, quoted, if the schema has one.
-func refusedProperty(schema any) (refused string) {
+// refusedProperties lists the names in a schema that propertyName does not match.
+func refusedProperties(schema any) []string {
+	var refused []string
 	switch schema := schema.(type) {
 	case []any:
-		for _, each := range schema {
-			refused = cmp.Or(refused, refusedProperty(each))
+		for _, item := range schema {
+			refused = append(refused, refusedProperties(item)...)
 		}
 	case object:
 		for _, keyword := range slices.Sorted(maps.Keys(schema)) {
-			refused = cmp.Or(refused, refusedUnder(keyword, schema[keyword]))
+			refused = append(refused, refusedUnder(keyword, schema[keyword])...)
 		}
 	}
 	return refused
 }
 
-func refusedUnder(keyword string, value any) (refused string) {
+func refusedUnder(keyword string, value any) []string {
 	switch keyword {
 	case "const", "enum", "default", "examples": // These hold data, and no schemas.
-		return ""
+		return nil
 	case "properties":
+		var refused []string
 		properties, _ := value.(object)
 		for _, name := range slices.Sorted(maps.Keys(properties)) {
 			if !propertyName.MatchString(name) {
-				return fmt.Sprintf("%q", name)
+				refused = append(refused, name)
 			}
-			refused = cmp.Or(refused, refusedProperty(properties[name]))
+			refused = append(refused, refusedProperties(properties[name])...)
 		}
 		return refused
 	}
-	return refusedProperty(value)
+	return refusedProperties(value)
 }

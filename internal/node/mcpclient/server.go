@@ -3,7 +3,6 @@ package mcpclient
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,7 +22,7 @@ import (
 const (
 	maxStderrBytes  = 4 << 10
 	maxMessageBytes = 32 << 20
-	// stdioVersion is the last that begins with a handshake. Older servers hang or exit on anything else.
+	// stdioVersion is the last version of the protocol that begins with a handshake. Older servers hang or exit on anything else.
 	stdioVersion = "2025-11-25"
 )
 
@@ -33,63 +32,77 @@ type server struct {
 	tools   []tool
 	notices []string
 
-	// These are set for a command.
+	// These are set only for a server that is a program. stderr may be read once stderrDone is closed.
 	process    *sandbox.Process
 	stderr     *redact.Tail
-	stderrRead chan struct{}
+	stderrDone chan struct{}
 }
 
-func (s *server) connect(ctx context.Context, c *Client) (err error) {
-	defer func() {
-		if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = fmt.Errorf("it has not answered within %s", connectTimeout)
-		}
-	}()
-	transport, err := s.transport(c)
+func (s *server) connect(ctx context.Context, turn engine.Turn, processes *sandbox.Group) error {
+	client := mcp.NewClient(&mcp.Implementation{Name: "piloop", Version: version.String()}, nil)
+	if s.URL != "" {
+		transport := &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &http.Client{Transport: s}, DisableStandaloneSSE: true}
+		return s.openSession(ctx, client, transport, &mcp.ClientSessionOptions{})
+	}
+
+	if err := s.start(turn, processes); err != nil {
+		return err
+	}
+	stopWatching := s.stopWhenDone(ctx)
+	defer stopWatching()
+	workDir := url.URL{Scheme: "file", Path: turn.WorkDir}
+	client.AddRoots(&mcp.Root{URI: workDir.String()}) //nolint:staticcheck // Servers of stdioVersion ask for roots.
+	transport := &mcp.IOTransport{Reader: onlyMessages(s.process.Stdout), Writer: s.process.Stdin, MaxLineLength: maxMessageBytes}
+	return s.openSession(ctx, client, transport, &mcp.ClientSessionOptions{ProtocolVersion: stdioVersion})
+}
+
+func (s *server) openSession(ctx context.Context, client *mcp.Client, transport mcp.Transport, options *mcp.ClientSessionOptions) error {
+	session, err := client.Connect(ctx, transport, options)
 	if err != nil {
 		return err
 	}
-	client := mcp.NewClient(&mcp.Implementation{Name: "piloop", Version: version.String()}, nil)
-	var options mcp.ClientSessionOptions
-	if s.process != nil {
-		options.ProtocolVersion = stdioVersion
-		defer context.AfterFunc(ctx, s.process.Stop)() // The SDK waits for a write that the server does not read.
-		workDir := url.URL{Scheme: "file", Path: c.turn.WorkDir}
-		client.AddRoots(&mcp.Root{URI: workDir.String()}) //nolint:staticcheck // Servers of that version ask for them.
-	}
-	if s.session, err = client.Connect(ctx, transport, &options); err != nil {
-		return err
-	}
+	s.session = session
 	return s.listTools(ctx)
 }
 
-func (s *server) transport(c *Client) (_ mcp.Transport, err error) {
-	if s.URL != "" {
-		return &mcp.StreamableClientTransport{Endpoint: s.URL, HTTPClient: &http.Client{Transport: s}, DisableStandaloneSSE: true}, nil
-	}
-	spec := c.turn.Sandbox
-	command := sandbox.Command{Path: s.Command, Args: s.Args, Dir: c.turn.WorkDir, StreamInput: true}
+// start runs the server's program in the Turn's sandbox.
+func (s *server) start(turn engine.Turn, processes *sandbox.Group) error {
+	path := s.Command
 	if filepath.Base(s.Command) == s.Command {
-		if command.Path = spec.LookPath(s.Command); command.Path == "" {
-			return nil, fmt.Errorf("there is no %s on the node's PATH", s.Command)
-		}
+		path = turn.Sandbox.LookPath(s.Command)
 	}
+	if path == "" {
+		return fmt.Errorf("there is no %s on the node's PATH", s.Command)
+	}
+	spec := turn.Sandbox
 	for name, value := range s.Env {
 		spec = spec.WithEnv(name + "=" + value)
 	}
-	if s.process, err = c.processes.Start(spec, command); err != nil {
-		return nil, err
+	process, err := processes.Start(spec, sandbox.Command{Path: path, Args: s.Args, Dir: turn.WorkDir, StreamInput: true})
+	if err != nil {
+		return err
 	}
-	s.stderr = redact.NewTail(maxStderrBytes, c.turn.Secrets...)
-	s.stderrRead = make(chan struct{})
+	s.process = process
+	s.stderr = redact.NewTail(maxStderrBytes, turn.Secrets...)
+	s.stderrDone = make(chan struct{})
 	go func() {
-		defer close(s.stderrRead)
-		_, _ = io.Copy(s.stderr, s.process.Stderr)
+		defer close(s.stderrDone)
+		_, _ = io.Copy(s.stderr, process.Stderr)
 	}()
-	return &mcp.IOTransport{Reader: onlyMessages(s.process.Stdout), Writer: s.process.Stdin, MaxLineLength: maxMessageBytes}, nil
+	return nil
 }
 
-// RoundTrip adds the headers, but not where a redirect leads elsewhere.
+// stopWhenDone stops the server's program if the context ends, until the returned function is called. Otherwise the SDK
+// would stay blocked in a write that the program does not read.
+func (s *server) stopWhenDone(ctx context.Context) func() bool {
+	return context.AfterFunc(ctx, func() {
+		if s.process != nil {
+			s.process.Stop()
+		}
+	})
+}
+
+// RoundTrip adds the headers, except to a request that a redirect has sent to another host.
 func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
 	if own, err := url.Parse(s.URL); err == nil && own.Scheme == request.URL.Scheme && own.Host == request.URL.Host {
 		request = request.Clone(request.Context())
@@ -100,23 +113,22 @@ func (s *server) RoundTrip(request *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(request)
 }
 
-// lastWords returns what a command that has ended has printed to stderr.
-func (s *server) lastWords() string {
+// stderrNote returns the stderr of a program that has ended, on a new line, or "".
+func (s *server) stderrNote() string {
 	if s.process == nil {
 		return ""
 	}
 	select {
-	case <-s.stderrRead:
+	case <-s.stderrDone:
 		return strings.TrimSuffix("\n"+strings.TrimSpace(s.stderr.String()), "\n")
-	case <-time.After(farewell):
+	case <-time.After(closeTimeout):
 		return ""
 	}
 }
 
 func (s *server) call(ctx context.Context, t tool, input json.RawMessage) engine.ToolResult {
-	if s.process != nil {
-		defer context.AfterFunc(ctx, s.process.Stop)()
-	}
+	stopWatching := s.stopWhenDone(ctx)
+	defer stopWatching()
 	result, err := t.run(ctx, input)
 	if err != nil {
 		return engine.ToolResult{Text: err.Error(), Failed: true}
@@ -131,7 +143,8 @@ func (s *server) disconnect(ctx context.Context) {
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		if _ = s.session.Close(); s.process != nil { // The Turn has its outcome, whatever the server says.
+		_ = s.session.Close() // The Turn has its outcome, whatever the server says.
+		if s.process != nil {
 			<-s.process.Gone()
 		}
 	}()

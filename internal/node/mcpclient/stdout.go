@@ -7,8 +7,8 @@ import (
 	"io"
 )
 
-// messageFilter passes over the lines of a server's stdout that are no messages. Many servers print a banner or
-// their log there, and the SDK would hang up at the first.
+// messageFilter skips the lines of a server's stdout that are not messages. Many servers print a banner or
+// their log there, and the SDK would disconnect at the first such line.
 type messageFilter struct {
 	io.Closer
 	lines   *bufio.Scanner

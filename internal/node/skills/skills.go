@@ -1,34 +1,39 @@
-// Package skills checks a skill before an engine gets it, because Pi passes over a bad one in silence.
+// Package skills checks a skill before an engine gets it, because Pi silently skips a bad one.
 package skills
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
+	"maps"
+	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
+	"github.com/piloop/piloop/internal/text/frontmatter"
 )
 
 // File is what makes a directory a skill.
 const File = "SKILL.md"
 
-var frontmatter = regexp.MustCompile(`(?s)\A\x{FEFF}?---[ \t]*\r?\n(.*?)\r?\n---`)
-
-// Check returns the name that a skill's file gives it, which may be none, and its description.
-// Like Pi, it takes both at any length and in any spelling.
+// Check returns the description in a skill's file, and its name, which may be empty. Like Pi, it takes both at any
+// length and with any characters.
 func Check(content []byte) (name, description string, err error) {
-	match := frontmatter.FindSubmatch(content)
-	if match == nil {
-		return "", "", errors.New("it does not begin with frontmatter: a line ---, then name and description, then ---")
+	document, err := frontmatter.Parse(string(content))
+	if err != nil {
+		return "", "", err
 	}
-	var fields struct{ Name, Description any }
-	if err := yaml.Unmarshal(match[1], &fields); err != nil {
-		return "", "", fmt.Errorf("its frontmatter is not YAML (quote a value that holds a colon): %w", err)
-	}
-	name, _ = fields.Name.(string)
-	if description, _ = fields.Description.(string); strings.TrimSpace(description) == "" {
+	description = strings.TrimSpace(field(document, "description"))
+	if description == "" {
 		return "", "", errors.New("its frontmatter has no description, by which the model would choose it")
 	}
-	return name, strings.TrimSpace(description), nil
+	return field(document, "name"), description, nil
+}
+
+// field ignores the case of the name, but prefers lower case.
+func field(document frontmatter.Document, name string) string {
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(document.Fields))) {
+		if strings.EqualFold(key, name) {
+			text, _ := document.Fields[key].(string)
+			return text
+		}
+	}
+	return ""
 }

@@ -19,6 +19,11 @@ var _ = Describe("Check", func() {
 		Expect([]any{name, description, err}).To(Equal([]any{"My skill", long, nil}))
 	})
 
+	It("takes the fields' names in any case, and a name that is not text for none", func() {
+		name, description, err := Check([]byte("---\nname: 7\nDescription: Reviews.\n---"))
+		Expect([]any{name, description, err}).To(Equal([]any{"", "Reviews.", nil}))
+	})
+
 	DescribeTable("names the fault", func(content, words string) {
 		Expect(Check([]byte(content))).Error().To(MatchError(ContainSubstring(words)))
 	},
