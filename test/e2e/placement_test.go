@@ -42,11 +42,11 @@ func placementSpecs() {
 	BeforeAll(func() {
 		c = shared
 		c.useEngine(v1alpha1.EngineBuiltin)
-		DeferCleanup(c.useEngine, v1alpha1.EnginePi)
 		a = c.real.Nodes[0]
 		b = c.real.Nodes[1]
 		last = c.real.Nodes[2]
 	})
+	AfterAll(func() { c.useEngine(v1alpha1.EnginePi) })
 	nodeFor := func(spec v1alpha1.SessionSpec) string {
 		GinkgoHelper()
 		session := c.sessionWith(spec)
