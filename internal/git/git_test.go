@@ -42,7 +42,8 @@ var _ = DescribeTableSubtree("a Runner", func(newRunner func(dir string) Runner)
 
 	It("reports a failure in git's words, without secrets", func(ctx context.Context) {
 		r.Secrets = []string{"dummy-password"}
-		Expect(r.Run(ctx, "cat-file", "-t", "dummy-password")).To(MatchError(MatchRegexp(`^git cat-file: exit status 128: .*\[redacted\]$`)))
+		Expect(r.Run(ctx, "cat-file", "-t", "dummy-password")).
+			To(MatchError(MatchRegexp(`^git cat-file: exit status 128: .*\[redacted\]$`)))
 	})
 
 	It("takes no other output for an object id", func(ctx context.Context) {

@@ -59,7 +59,7 @@ var _ = Describe("a Process", func() {
 
 	It("is refused if a NUL could add a field to the launch message", func() {
 		const smuggled = "x\x00unconfined=true"
-		for _, command := range []Command{{Path: smuggled}, {Path: "/bin/true", Dir: smuggled}, {Path: "/bin/true", Args: []string{smuggled}}} {
+		for _, command := range []Command{{Path: smuggled}, {Dir: smuggled}, {Args: []string{smuggled}}} {
 			Expect(Start(spec, command)).Error().To(MatchError(ContainSubstring("NUL")))
 		}
 		Expect(Start(spec.WithEnv("A="+smuggled), Command{Path: "/bin/true"})).Error().To(MatchError(ContainSubstring("NUL")))

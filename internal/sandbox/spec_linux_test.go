@@ -68,7 +68,8 @@ var _ = Describe("a Spec", func() {
 	})
 
 	It("makes Run return a typed exit", func() {
-		Expect(run(Spec{Host: host}, "exit 3")).Error().To(Equal(&ExitError{Exit{Code: 3}}))
+		_, err := run(Spec{Host: host}, "exit 3")
+		Expect(err).To(MatchError(&ExitError{Exit{Code: 3}}))
 	})
 
 	DescribeTable("has another digest after a change to", func(change func(*Spec)) {

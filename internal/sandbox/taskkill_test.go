@@ -8,5 +8,6 @@ import (
 )
 
 var _ = It("runs the system's own taskkill, on the whole tree", func() {
-	Expect(taskkillCommand("Windows", 42)).To(Equal([]string{filepath.Join("Windows", "System32", "taskkill.exe"), "/PID", "42", "/T", "/F"}))
+	Expect(taskkillCommand("Windows", 42)).
+		To(Equal([]string{filepath.Join("Windows", "System32", "taskkill.exe"), "/PID", "42", "/T", "/F"}))
 })

@@ -49,7 +49,8 @@ var _ = Describe("continuity", func() {
 			"has been changed":   strings.Replace(intact, lines[2], strings.Repeat("x", len(lines[2])-1)+"\n", 1),
 			"its chain is broke": intact + `{"type":"message","id":"branch","parentId":null}` + "\n",
 		} {
-			if b.setConversation(damaged); damaged == "missing" {
+			b.setConversation(damaged)
+			if damaged == "missing" {
 				Expect(os.Remove(b.conversationPath())).To(Succeed())
 			}
 			before := b.conversation()
@@ -79,7 +80,8 @@ var _ = Describe("continuity", func() {
 		b = newBench(`[ -e "$0.crashed" ] && exec "$REAL_PI" "$@"; touch "$0.crashed"; kill -9 $$`)
 		_, err := b.run(ctx, "Crash.")
 		Expect(err).To(failWith(reason.LaunchFailed, "signal: killed"))
-		Expect(b.options.Log.Conversation(ctx, "sess_1")).To(And(HaveField("HeaderID", "sess-1"), HaveField("Schema", 3), HaveField("Path", b.conversationPath())))
+		Expect(b.options.Log.Conversation(ctx, "sess_1")).To(And(
+			HaveField("HeaderID", "sess-1"), HaveField("Schema", 3), HaveField("Path", b.conversationPath())))
 		b.succeed(ctx, "Again.")
 	})
 
@@ -142,7 +144,8 @@ var _ = Describe("continuity", func() {
 		Expect(err).To(failWith(reason.ResumeRefused, "has moved"))
 
 		b.turn.Session = "sess_2"
-		Expect(b.Fork(ctx, engine.Fork{Source: "sess_1", Session: "sess_2", WorkDir: b.turn.WorkDir}, func() error { return nil })).To(Succeed())
+		fork := engine.Fork{Source: "sess_1", Session: "sess_2", WorkDir: b.turn.WorkDir}
+		Expect(b.Fork(ctx, fork, func() error { return nil })).To(Succeed())
 		b.succeed(ctx, "And now?")
 		Expect(b.model.Requests("And now?")[0].Body).To(ContainSubstring("Remember me."))
 	})

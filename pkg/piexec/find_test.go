@@ -39,7 +39,8 @@ var _ = Describe("Check, while Pi is slow to print its version", func() {
 		var ctx context.Context
 		ctx, cancelFirst = context.WithCancelCause(context.Background())
 		first = check(ctx)
-		Eventually(at("probes"), time.Minute).Should(BeAnExistingFile())
+		probes := at("probes")
+		Eventually(probes, time.Minute).Should(BeAnExistingFile())
 	})
 
 	It("lets a caller give up by its context", func(ctx context.Context) {

@@ -38,7 +38,8 @@ func (b *bench) leasePath() string { return b.files(b.turn.Session).lease }
 
 func (b *bench) plantLease(owner, host string, pid int, left time.Duration) {
 	GinkgoHelper()
-	content, err := json.MarshalIndent(leaseRecord{Version: 1, OwnerID: owner, Host: host, PID: pid, ExpiresAt: time.Now().Add(left)}, "", "  ")
+	record := leaseRecord{Version: 1, OwnerID: owner, Host: host, PID: pid, ExpiresAt: time.Now().Add(left)}
+	content, err := json.MarshalIndent(record, "", "  ")
 	Expect(err).NotTo(HaveOccurred())
 	b.write(filepath.Join("pi-sessions", filepath.Base(b.leasePath())), string(content))
 }
@@ -67,7 +68,8 @@ var _ = Describe("the lease", func() {
 			content, err := os.ReadFile(b.leasePath())
 			Expect(err).NotTo(HaveOccurred())
 			const at = `"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ"`
-			Expect(string(content)).To(MatchRegexp(`^{"version":1,"ownerId":"[\w-]+","pid":%d,"host":"here","acquiredAt":%[2]s,"heartbeatAt":%[2]s,"expiresAt":%[2]s}$`, os.Getpid(), at))
+			Expect(string(content)).To(MatchRegexp(`^{"version":1,"ownerId":"[\w-]+","pid":%d,"host":"here",`+
+				`"acquiredAt":%[2]s,"heartbeatAt":%[2]s,"expiresAt":%[2]s}$`, os.Getpid(), at))
 			Expect(os.Stat(b.leasePath())).To(HaveField("Mode()", os.FileMode(0o600)))
 			Expect(New(b.options).Acquire(b.turn.Session)).To(failWith(reason.SessionBusy))
 		})).To(Succeed())
@@ -85,7 +87,8 @@ var _ = Describe("the lease", func() {
 
 			Expect(New(b.options).Acquire(b.turn.Session)).To(failWith(reason.SessionBusy))
 			Eventually(ctx, readLease).WithArguments(b.leasePath()).Should(And(
-				HaveField("OwnerID", slept.OwnerID), HaveField("ExpiresAt", BeTemporally("~", time.Now().Add(leaseDuration), 10*time.Second))))
+				HaveField("OwnerID", slept.OwnerID),
+				HaveField("ExpiresAt", BeTemporally("~", time.Now().Add(leaseDuration), 10*time.Second))))
 		})).To(Succeed())
 	}, SpecTimeout(time.Minute))
 

@@ -88,7 +88,8 @@ func (b *bench) write(path, content string) string {
 }
 
 func (b *bench) skill(name string) string {
-	return filepath.Dir(b.write(filepath.Join(name, "SKILL.md"), "---\nname: "+filepath.Base(name)+"\ndescription: about-"+filepath.Base(name)+"\n---\n"))
+	content := "---\nname: " + filepath.Base(name) + "\ndescription: about-" + filepath.Base(name) + "\n---\n"
+	return filepath.Dir(b.write(filepath.Join(name, "SKILL.md"), content))
 }
 
 var _ = Describe("Run, with real Pi", func() {
@@ -96,11 +97,13 @@ var _ = Describe("Run, with real Pi", func() {
 	BeforeEach(func() { b = newBench(rig.SpyScript) })
 
 	It("launches one child as specified", func(ctx context.Context) {
-		b.turn.System, b.turn.Skills = "You are a scout.", []engine.Skill{{Dir: b.skill("one")}, {Dir: b.skill("two")}}
+		b.turn.System = "You are a scout."
+		b.turn.Skills = []engine.Skill{{Dir: b.skill("one")}, {Dir: b.skill("two")}}
 		const prompt = "--help @file $HOME `id` \u2028 ünï\n  /model"
 		b.succeed(ctx, prompt)
 
-		base, instructions := filepath.Join(b.dir, "pi-sessions", "sess_1"), filepath.Join(b.turn.WorkDir, "AGENTS.md")
+		base := filepath.Join(b.dir, "pi-sessions", "sess_1")
+		instructions := filepath.Join(b.turn.WorkDir, "AGENTS.md")
 		launch, err := rig.LastLaunch(b.dir)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(launch.Count).To(Equal(1))
@@ -111,15 +114,17 @@ var _ = Describe("Run, with real Pi", func() {
 			"--skill", b.turn.Skills[0].Dir, "--skill", b.turn.Skills[1].Dir,
 		}))
 		Expect(launch.Env).To(HaveEach(MatchRegexp(
-			`^(PATH|HOME|LC_ALL|PWD|SHLVL|_|NODE_COMPILE_CACHE|PILOOP_TREE|PI_OFFLINE|PI_TELEMETRY|PI_CODING_AGENT_DIR|SANDBASE_PI_API_KEY)=`)))
+			`^(PATH|HOME|LC_ALL|PWD|SHLVL|_|NODE_COMPILE_CACHE|PILOOP_TREE|` +
+				`PI_OFFLINE|PI_TELEMETRY|PI_CODING_AGENT_DIR|SANDBASE_PI_API_KEY)=`)))
 		Expect(launch.Env).To(ContainElements("PWD="+b.turn.WorkDir, "PI_OFFLINE=1", "PI_CODING_AGENT_DIR="+base))
 
 		Expect(b.model.AllRequests()).To(HaveExactElements(And(
 			HaveField("Prompt", prompt), HaveField("Model", "org/m1:high"), HaveField("Key", dummySecret),
 			HaveField("Tools", ConsistOf("read", "bash", "edit", "write")),
 			HaveField("Body", And(ContainSubstring("You are a scout."), ContainSubstring("about-one"), ContainSubstring("about-two"))))))
-		Expect(os.ReadFile(filepath.Join(base, "models.json"))).To(And(ContainSubstring(`"$SANDBASE_PI_API_KEY"`), Not(ContainSubstring(dummySecret))))
-		for _, file := range []string{base + ".jsonl", instructions, filepath.Join(base, "models.json"), filepath.Join(base, "settings.json")} {
+		models := filepath.Join(base, "models.json")
+		Expect(os.ReadFile(models)).To(And(ContainSubstring(`"$SANDBASE_PI_API_KEY"`), Not(ContainSubstring(dummySecret))))
+		for _, file := range []string{base + ".jsonl", instructions, models, filepath.Join(base, "settings.json")} {
 			Expect(os.Stat(file)).To(HaveField("Mode()", os.FileMode(0o600)), file)
 		}
 		Expect(os.Stat(base)).To(HaveField("Mode()", os.ModeDir|0o700))
@@ -239,7 +244,8 @@ var _ = Describe("Run, with a Pi that misbehaves", func() {
 		}
 		_, checkErr := b.Check(ctx)
 		_, runErr := b.run(ctx, "Hello.")
-		Expect([]error{checkErr, runErr}).To(HaveEach(And(failWith(reason.LaunchFailed, message), failWith(reason.LaunchFailed, "npm install"))))
+		Expect([]error{checkErr, runErr}).To(HaveEach(And(
+			failWith(reason.LaunchFailed, message), failWith(reason.LaunchFailed, "npm install"))))
 	},
 		Entry("it is missing", "", "no pi on PATH"),
 		Entry("it is too old", "#!/bin/sh\necho 0.73.1", "0.73.1"),

@@ -32,7 +32,8 @@ const (
 func messageLine(fields string) string { return `{"type":"message_end","message":{` + fields + `}}` }
 
 func assistantLine(stop string, blocks ...string) string {
-	return messageLine(fmt.Sprintf(`"role":"assistant","content":[%s],"usage":%s,"stopReason":%q`, strings.Join(blocks, ","), someUsage, stop))
+	content := strings.Join(blocks, ",")
+	return messageLine(fmt.Sprintf(`"role":"assistant","content":[%s],"usage":%s,"stopReason":%q`, content, someUsage, stop))
 }
 
 func resultLine(text string) string {
@@ -101,7 +102,8 @@ func totalsOf(all []events.Event) (totals events.Totals) {
 
 var _ = Describe("the translator", func() {
 	It("closes a request's span before its tools run, and pairs results with calls that share an id", func() {
-		all := answered(startLine, assistantLine("toolUse", `{"type":"thinking","thinking":"hm<turn|>"}`, textBlock("Looking."), aCall, aCall),
+		all := answered(startLine,
+			assistantLine("toolUse", `{"type":"thinking","thinking":"hm<turn|>"}`, textBlock("Looking."), aCall, aCall),
 			resultLine("first"), resultLine("second"), startLine, assistantLine("stop", textBlock("Done."))).Events
 
 		Expect(rig.Types(all)).To(Equal([]events.Type{
@@ -174,7 +176,8 @@ var _ = Describe("the translator", func() {
 
 	It("keeps a call whose arguments are no object, and marks an image as left out", func() {
 		all := answered(assistantLine("toolUse", `{"type":"toolCall","id":"","name":"","arguments":[1]}`),
-			messageLine(`"role":"toolResult","toolCallId":"","isError":false,"content":[{"type":"image","mimeType":"image/png","data":"AAAA"}]`),
+			messageLine(`"role":"toolResult","toolCallId":"","isError":false,`+
+				`"content":[{"type":"image","mimeType":"image/png","data":"AAAA"}]`),
 			assistantLine("stop")).Events
 		Expect(all[2].Input).To(MatchJSON(`{"arguments":[1]}`))
 		Expect(all[3].Truncated).To(BeTrue())

@@ -54,7 +54,8 @@ var _ = Describe("the subresources of a node", func() {
 		DeferCleanup(log.Close)
 		session = &v1alpha1.Session{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "demo", UID: "1"}}
 		session.Spec.Workspace.Repositories = []v1alpha1.Repository{{Name: "app", Upload: true}}
-		served = node{api: oneSession{session: session}, events: log, workspaces: workspace.NewStore(dir, []string{"PATH=" + os.Getenv("PATH")})}
+		store := workspace.NewStore(dir, []string{"PATH=" + os.Getenv("PATH")})
+		served = node{api: oneSession{session: session}, events: log, workspaces: store}
 		files = served.workspaces.Workspace(session.ID(), workspace.Config{})
 		served.receive = func(ctx context.Context, _ *v1alpha1.Session, name string, body io.Reader) error {
 			return files.Receive(ctx, name, body)

@@ -43,17 +43,20 @@ func newProvider(api, host, id string, handler http.HandlerFunc) *provider {
 	p := &provider{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		p.bodies, p.headers = append(p.bodies, string(body)), append(p.headers, r.Header)
+		p.bodies = append(p.bodies, string(body))
+		p.headers = append(p.headers, r.Header)
 		r.Body = io.NopCloser(strings.NewReader(string(body)))
 		handler(w, r)
 	}))
 	DeferCleanup(server.Close)
 	declared := v1alpha1.Model{Reasoning: new(true)}
-	facts, err := models.FactsOf(engine.Model{API: api, ID: id, BaseURL: server.URL + "/" + host, APIKey: "token"}, declared, declared, models.EndpointInfo{})
+	model := engine.Model{API: api, ID: id, BaseURL: server.URL + "/" + host, APIKey: "token"}
+	facts, err := models.FactsOf(model, declared, declared, models.EndpointInfo{})
 	Expect(err).NotTo(HaveOccurred())
 	p.Request = Request{
 		Model: facts.Model, Thinking: "medium",
-		System: "Be brief.", Tools: []Tool{read}, FirstTools: []Tool{read}, MaxTokens: 16384, CacheKey: "sess_1", Messages: []Message{{Role: User, Text: "Go."}},
+		System: "Be brief.", Tools: []Tool{read}, FirstTools: []Tool{read}, MaxTokens: 16384, CacheKey: "sess_1",
+		Messages: []Message{{Role: User, Text: "Go."}},
 	}
 	return p
 }
@@ -108,10 +111,15 @@ var _ = Describe("each API", func() {
 		p.OnText = func(_ int, text string) { pieces = append(pieces, text) }
 		Expect(p.ask()).To(ContainSubstring(read.Schema))
 		Expect(pieces).To(ContainElements("Look", "ing."))
-		Expect([]any{p.Messages[1].ThinkingText(), p.Messages[1].AnswerText(), p.Messages[1].Calls()[0].Input, p.Messages[1].Tokens}).To(Equal([]any{"Hm.", "Looking.", `{"command":"ls"}`, int64(110)}))
+		answer := p.Messages[1]
+		Expect(answer.ThinkingText()).To(Equal("Hm."))
+		Expect(answer.AnswerText()).To(Equal("Looking."))
+		Expect(answer.Calls()[0].Input).To(Equal(`{"command":"ls"}`))
+		Expect(answer.Tokens).To(BeEquivalentTo(110))
 		p.ask()
 		body := p.ask()
-		Expect([]int{strings.Count(body, replayed), strings.Count(body, `"call_0"`), strings.Count(body, `"sevt_30"`)}).To(Equal([]int{2, 2, 2}), body)
+		Expect([]int{strings.Count(body, replayed), strings.Count(body, `"call_0"`), strings.Count(body, `"sevt_30"`)}).
+			To(Equal([]int{2, 2, 2}), body)
 
 		p.Model.ID = "another"
 		Expect(p.ask()).To(And(ContainSubstring("Looking."), Not(ContainSubstring("Hm.")), Not(ContainSubstring("call_0"))))
@@ -128,7 +136,8 @@ var _ = Describe("each API", func() {
 			return err.(*Failure) //nolint:errorlint // Send wraps nothing.
 		}
 		It(api+" passes on a refusal's words, and takes no answer that breaks off", func() {
-			Expect(failure(saying(scripted.Refuse(424, "(failure n1)")))).To(And(HaveField("Status", 424), HaveField("Message", ContainSubstring("(failure n1)"))))
+			Expect(failure(saying(scripted.Refuse(424, "(failure n1)")))).
+				To(And(HaveField("Status", 424), HaveField("Message", ContainSubstring("(failure n1)"))))
 			Expect(failure(streaming())).To(Equal(errIncomplete))
 		})
 
@@ -139,7 +148,8 @@ var _ = Describe("each API", func() {
 			picture := []engine.Image{{MIMEType: "image/png", Data: []byte("picture")}}
 			p.Messages = append(p.Messages,
 				Message{Role: Assistant, Parts: []Part{{Call: &Call{UseID: "a", Name: "read"}}, {Call: &Call{UseID: "b", Name: "read"}}}},
-				Message{Role: ToolResult, UseID: "a", Text: "one", Images: picture}, Message{Role: ToolResult, UseID: "b", Text: "two", Images: picture})
+				Message{Role: ToolResult, UseID: "a", Text: "one", Images: picture},
+				Message{Role: ToolResult, UseID: "b", Text: "two", Images: picture})
 			Expect(p.ask()).To(ContainSubstring("you cannot see images"))
 			p.Model.Images, p.Messages = true, p.Messages[:4]
 			Expect(p.ask()).To(ContainSubstring("cGljdHVyZQ=="))
@@ -154,7 +164,9 @@ var _ = Describe("each API", func() {
 			p.ask()
 			p.Messages = append(p.Messages, Message{Role: User, Text: "Go."})
 			Expect(p.ask()).NotTo(Or(ContainSubstring("assistant"), ContainSubstring(`"role":"model"`), ContainSubstring("Only this.")))
-			p.Messages = append(p.Messages, Message{Role: Assistant, Parts: []Part{{Call: &Call{UseID: "u", Name: "re<|ad", Input: `{"pa`}}}}, Message{Role: ToolResult, UseID: "u", Text: "no"})
+			p.Messages = append(p.Messages,
+				Message{Role: Assistant, Parts: []Part{{Call: &Call{UseID: "u", Name: "re<|ad", Input: `{"pa`}}}},
+				Message{Role: ToolResult, UseID: "u", Text: "no"})
 			Expect(p.ask()).To(have.Words("unparsed", `"re__ad"`))
 			Expect(fmt.Sprint(p.headers)).NotTo(ContainSubstring("planted"))
 		})
@@ -165,7 +177,8 @@ var _ = Describe("openai-completions", func() {
 	It("gives back what a server has added", func() {
 		call := func(text string) string { return `{"choices":[{"delta":{"tool_calls":[{` + text + `}]}}]}` }
 		p := newProvider(completions, "host.invalid", "m1", streaming(`{"choices":[{"delta":{"reasoning":"Hm."}}]}`,
-			call(`"index":0,"id":"a","extra_content":{"sign":1},"function":{"name":"read","arguments":"{\"n\""}`), call(`"index":0,"function":{"arguments":":1}"}`),
+			call(`"index":0,"id":"a","extra_content":{"sign":1},"function":{"name":"read","arguments":"{\"n\""}`),
+			call(`"index":0,"function":{"arguments":":1}"}`),
 			call(`"index":1,"id":"b","function":{"name":"ls"}`), `{"choices":[{"delta":{},"finish_reason":"stop"}]}`))
 		p.ask()
 		Expect(p.Messages[1].Calls()).To(HaveExactElements(HaveField("Input", `{"n":1}`), HaveField("Name", "ls")))
@@ -176,15 +189,18 @@ var _ = Describe("openai-completions", func() {
 		detail := func(text string) string {
 			return `{"choices":[{"delta":{"reasoning_details":[{"type":"reasoning.` + text + `}]}}]}`
 		}
-		p := newProvider(completions, "openrouter.ai", "m1", streaming(detail(`text","text":"H"`), detail(`text","text":"m."`), detail(`text","signature":"s"`),
+		p := newProvider(completions, "openrouter.ai", "m1", streaming(
+			detail(`text","text":"H"`), detail(`text","text":"m."`), detail(`text","signature":"s"`),
 			detail(`encrypted","data":"d"`), `{"choices":[{"delta":{"content":"Done."},"finish_reason":"stop"}]}`))
 		p.ask()
-		Expect(p.ask()).To(ContainSubstring(`"reasoning_details":[{"signature":"s","text":"Hm.","type":"reasoning.text"},{"data":"d","type":"reasoning.encrypted"}]`))
+		Expect(p.ask()).To(ContainSubstring(
+			`"reasoning_details":[{"signature":"s","text":"Hm.","type":"reasoning.text"},{"data":"d","type":"reasoning.encrypted"}]`))
 	})
 
 	DescribeTable("gets the fields that its host knows", func(host, id string, want ...string) {
 		body := newProvider(completions, host, id, saying()).ask()
-		Expect(slices.DeleteFunc([]string{"max_tokens", "max_completion_tokens", "prompt_cache_key", "store"}, func(name string) bool { return field(body, name) == "" })).To(Equal(want))
+		optional := []string{"max_tokens", "max_completion_tokens", "prompt_cache_key", "store"}
+		Expect(slices.DeleteFunc(optional, func(name string) bool { return field(body, name) == "" })).To(Equal(want))
 	},
 		Entry(nil, "localhost", "qwen3:8b", "max_tokens"),
 		Entry(nil, "api.openai.com", "gpt-6", "max_completion_tokens", "prompt_cache_key"),
@@ -220,7 +236,8 @@ var _ = Describe("anthropic-messages", func() {
 		p.ask()
 		p.ask()
 		body := p.ask()
-		Expect([]int{strings.Count(field(body, "system"), "ephemeral"), strings.Count(field(body, "messages"), `"ephemeral"`)}).To(Equal([]int{1, 2}))
+		Expect([]int{strings.Count(field(body, "system"), "ephemeral"), strings.Count(field(body, "messages"), `"ephemeral"`)}).
+			To(Equal([]int{1, 2}))
 	})
 
 	It("gets thinking back only after what it was written after", func() {
@@ -251,7 +268,8 @@ var _ = Describe("google-generative-ai", func() {
 		p := newProvider(gemini, "host.invalid", "m1", saying(thoughtful))
 		p.ask()
 		Expect([]string{p.Messages[1].ThinkingText(), p.Messages[1].AnswerText()}).To(Equal([]string{"Hm.", "Looking."}))
-		Expect(p.ask()).To(ContainSubstring(`{"thoughtSignature":"c2lnbmVk","functionCall":{"id":"call_0","name":"bash","args":{"command":"ls"}}}`))
+		Expect(p.ask()).To(ContainSubstring(
+			`{"thoughtSignature":"c2lnbmVk","functionCall":{"id":"call_0","name":"bash","args":{"command":"ls"}}}`))
 		p.Model.ID = "another"
 		Expect(p.ask()).To(And(ContainSubstring("Looking."), Not(ContainSubstring("thoughtSignature"))))
 	})
@@ -265,7 +283,8 @@ var _ = Describe("a change of tools", func() {
 		return before, p.ask()
 	}
 
-	DescribeTable("leaves the top of the request alone where the provider can be told in place", func(api, host, id string, now []Tool, message Message, told string) {
+	swap := Message{Added: []Tool{write}, Removed: []string{"read"}}
+	DescribeTable("keeps the top of the request where it can", func(api, host, id string, now []Tool, message Message, told string) {
 		before, after := change(newProvider(api, host, id, saying()), now, message)
 		if told != "" {
 			Expect(after).To(ContainSubstring(told))
@@ -274,17 +293,19 @@ var _ = Describe("a change of tools", func() {
 			Expect(field(after, "tools")).To(And(ContainSubstring(`"write"`), Not(ContainSubstring(`"read"`))))
 		}
 	},
-		Entry(nil, messages, "api.anthropic.com", "claude-sonnet-5-5", []Tool{write}, Message{Added: []Tool{write}, Removed: []string{"read"}}, `"tool_removal"`),
-		Entry(nil, messages, "api.anthropic.com", "claude-haiku-4-5", []Tool{write}, Message{Added: []Tool{write}, Removed: []string{"read"}}, ""),
+		Entry(nil, messages, "api.anthropic.com", "claude-sonnet-5-5", []Tool{write}, swap, `"tool_removal"`),
+		Entry(nil, messages, "api.anthropic.com", "claude-haiku-4-5", []Tool{write}, swap, ""),
 		Entry(nil, responding, "api.openai.com", "gpt-6.2-sol", []Tool{read, write}, Message{Added: []Tool{write}}, `"additional_tools"`),
-		Entry(nil, responding, "api.openai.com", "gpt-6.2-sol", []Tool{write}, Message{Added: []Tool{write}, Removed: []string{"read"}}, ""),
-		Entry(nil, completions, "api.anthropic.com", "claude-sonnet-5-5", []Tool{write}, Message{Added: []Tool{write}, Removed: []string{"read"}}, ""),
+		Entry(nil, responding, "api.openai.com", "gpt-6.2-sol", []Tool{write}, swap, ""),
+		Entry(nil, completions, "api.anthropic.com", "claude-sonnet-5-5", []Tool{write}, swap, ""),
 	)
 
 	It("goes to the top after all if the provider refuses that", func() {
-		p := newProvider(messages, "api.anthropic.com", "claude-sonnet-5-5", saying(scripted.Say("One."), scripted.Refuse(400, "unknown beta"), scripted.Say("Two.")))
+		p := newProvider(messages, "api.anthropic.com", "claude-sonnet-5-5",
+			saying(scripted.Say("One."), scripted.Refuse(400, "unknown beta"), scripted.Say("Two.")))
 		_, after := change(p, []Tool{read, write}, Message{Added: []Tool{write}})
-		Expect([]string{p.headers[1].Get("Anthropic-Beta"), p.headers[2].Get("Anthropic-Beta")}).To(HaveExactElements(HavePrefix("inline-tools"), ""))
+		Expect([]string{p.headers[1].Get("Anthropic-Beta"), p.headers[2].Get("Anthropic-Beta")}).
+			To(HaveExactElements(HavePrefix("inline-tools"), ""))
 		Expect(field(after, "tools")).To(ContainSubstring(`"write"`))
 	})
 })

@@ -61,7 +61,8 @@ func sh(script string) string {
 // use returns a call's result, with a mark before that of a failure.
 func use(name string, arguments any) string {
 	input, raw := arguments.(string)
-	if encoded, _ := json.Marshal(arguments); !raw {
+	if !raw {
+		encoded, _ := json.Marshal(arguments)
 		input = string(encoded)
 	}
 	for _, tool := range offered {
@@ -202,14 +203,17 @@ var _ = Describe("edit", func() {
 
 var _ = Describe("the file tools", func() {
 	It("write where they may, with directories, and only read elsewhere", func() {
-		Expect([]string{use("write", object{"path": "a/b/c", "content": "new"}), use("write", object{"path": "$TMPDIR/c", "content": "temp"})}).To(HaveEach(HavePrefix("Wrote")))
+		Expect(use("write", object{"path": "a/b/c", "content": "new"})).To(HavePrefix("Wrote"))
+		Expect(use("write", object{"path": "$TMPDIR/c", "content": "temp"})).To(HavePrefix("Wrote"))
 		Expect(sh("cat a/b/c ../temp/c")).To(Equal("newtemp"))
 		Expect(use("read", object{"path": "../skill/file"})).To(Equal("skill\n"))
-		Expect([]string{use("write", object{"path": "../skill/file", "content": ""}), use("grep", object{"pattern": ".", "path": ".."})}).To(HaveEach(ContainSubstring("out of this tool's reach")))
+		Expect(use("write", object{"path": "../skill/file", "content": ""})).To(ContainSubstring("out of this tool's reach"))
+		Expect(use("grep", object{"pattern": ".", "path": ".."})).To(ContainSubstring("out of this tool's reach"))
 	})
 
 	It("never leave by a link that is swapped while they run", func() {
-		swapper := exec.CommandContext(context.Background(), "bash", "-c", "mkdir in; echo public >in/private; until [ -e stop ]; do ln -sfn in way; ln -sfn .. way; done")
+		swapper := exec.CommandContext(context.Background(), "bash", "-c",
+			"mkdir in; echo public >in/private; until [ -e stop ]; do ln -sfn in way; ln -sfn .. way; done")
 		swapper.Dir = dir
 		Expect(swapper.Start()).To(Succeed())
 		DeferCleanup(func() { // A signal would leave its last ln to race with the removal of the directory.
@@ -225,7 +229,8 @@ var _ = Describe("the file tools", func() {
 
 var _ = Describe("searching", func() {
 	BeforeEach(func() {
-		sh(`mkdir -p app/{.git,src/deep,build}; cd app; printf '/build\r\n*.log\n!kept.log\n' >.gitignore; echo generated.go >src/.gitignore; ln -s ../../private link; mkfifo pipe
+		sh(`mkdir -p app/{.git,src/deep,build}; cd app; printf '/build\r\n*.log\n!kept.log\n' >.gitignore
+			echo generated.go >src/.gitignore; ln -s ../../private link; mkfifo pipe
 			printf 'one\ntwo\nNeedle(x)\nfour\nfive\n' >src/main.go; printf 'needle\0' >binary
 			echo needle | tee .git/config build/out.go src/generated.go src/deep/a.go src/x.log kept.log >/dev/null`)
 	})
@@ -245,8 +250,11 @@ var _ = Describe("searching", func() {
 	)
 
 	DescribeTable("agrees with git", func(lines string) {
-		sh(`git init -q own; cd own; mkdir -p src/sub 'b{r}'; touch x.js src/y.js src/a.go src/sub/x.go src/sub/z.go 'b{r}/f' '#f'; printf '` + lines + `' >.gitignore`)
-		found := slices.DeleteFunc(strings.Fields(use("find", object{"pattern": "*", "path": "own"})), func(name string) bool { return strings.HasSuffix(name, "/") })
+		sh(`git init -q own; cd own; mkdir -p src/sub 'b{r}'
+			touch x.js src/y.js src/a.go src/sub/x.go src/sub/z.go 'b{r}/f' '#f'
+			printf '` + lines + `' >.gitignore`)
+		found := strings.Fields(use("find", object{"pattern": "*", "path": "own"}))
+		found = slices.DeleteFunc(found, func(name string) bool { return strings.HasSuffix(name, "/") })
 		Expect(found).To(ConsistOf(strings.Fields(sh("git -C own ls-files --others --exclude-standard | sed s,^,own/,"))))
 	},
 		Entry(nil, `*.js\n!src/\n`),
@@ -257,8 +265,11 @@ var _ = Describe("searching", func() {
 
 	It("says when there is more, and what is wrong", func() {
 		Expect(use("grep", object{"pattern": "needle", "limit": 1})).To(HavePrefix("app/kept.log:1: needle\n\n[There are more"))
-		Expect([]string{use("grep", object{"pattern": "("}), use("find", object{"pattern": "["}), use("ls", object{"path": "app/pipe"}),
-			use("find", object{"pattern": strings.Repeat("{*,*}", 25)}), use("find", object{"pattern": "/app/*"}), use("find", object{"pattern": "!*.js"})}).To(HaveEach(HavePrefix("ERROR")))
+		Expect(use("grep", object{"pattern": "("})).To(HavePrefix("ERROR"))
+		Expect(use("ls", object{"path": "app/pipe"})).To(HavePrefix("ERROR"))
+		for _, glob := range []string{"[", strings.Repeat("{*,*}", 25), "/app/*", "!*.js"} {
+			Expect(use("find", object{"pattern": glob})).To(HavePrefix("ERROR"), glob)
+		}
 	})
 })
 
@@ -282,9 +293,11 @@ var _ = Describe("bash", func() {
 		Entry("a failure", "echo no; exit 3", Equal("ERROR no\n\n[The command failed: exit status 3.]")),
 		Entry("while a job of its own prints on", "yes >&2 & sleep 0.05", ContainSubstring("y\ny\n")),
 		Entry("exactly the limit whole", "seq 2000", And(HavePrefix("1\n"), HaveSuffix("\n2000\n"))),
-		Entry("the last lines", "seq 2001", And(HavePrefix("2\n3\n"), ContainSubstring("\n2001\n\n[This is the end of 8898 bytes. All are in "))),
+		Entry("the last lines", "seq 2001",
+			And(HavePrefix("2\n3\n"), ContainSubstring("\n2001\n\n[This is the end of 8898 bytes. All are in "))),
 		Entry("the last whole lines", "seq -f %0999g 1000", HavePrefix(strings.Repeat("0", 996)+"950\n")),
-		Entry("the end of one long line", "printf %0300000d 7", And(HavePrefix("000"), ContainSubstring("07\n\n[This is the end of 300000 bytes"))),
+		Entry("the end of one long line", "printf %0300000d 7",
+			And(HavePrefix("000"), ContainSubstring("07\n\n[This is the end of 300000 bytes"))),
 		Entry("the end of a flood", "head -c 100M /dev/zero | tr '\\0' y", ContainSubstring("The first 64 MiB are in")),
 		Entry("valid text", `printf 'a\xffb'`, Equal("a\uFFFDb")),
 	)

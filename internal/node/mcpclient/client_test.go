@@ -162,8 +162,10 @@ var _ = DescribeTable("plainSchema", func(given, want string) {
 var _ = DescribeTable("a result's text", func(given mcp.CallToolResult, want string) {
 	Expect(convertResult(&given).Text).To(HavePrefix(want))
 },
-	Entry("joins texts and links", mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "a"}, &mcp.ResourceLink{URI: "b"}}}, "a\nb"),
+	Entry("joins texts and links",
+		mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "a"}, &mcp.ResourceLink{URI: "b"}}}, "a\nb"),
 	Entry("falls back on structured content", mcp.CallToolResult{StructuredContent: object{"a": 1}}, `{"a":1}`),
 	Entry("mentions audio", mcp.CallToolResult{Content: []mcp.Content{&mcp.AudioContent{}}}, unsupportedContent),
-	Entry("mentions a broken image", mcp.CallToolResult{Content: []mcp.Content{&mcp.ImageContent{Data: []byte("x")}}}, "[an image is left out"),
+	Entry("mentions a broken image",
+		mcp.CallToolResult{Content: []mcp.Content{&mcp.ImageContent{Data: []byte("x")}}}, "[an image is left out"),
 )

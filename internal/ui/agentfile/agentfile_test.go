@@ -43,23 +43,31 @@ var _ = Describe("an agent file", func() {
 
 	It("may have a description that is not YAML", func() {
 		const description = "Use it when: tests fail. Examples:\nuser: \"Fix #12\"\n<example>Context: none</example>"
-		Expect(read("---\nname: Test Fixer\ndescription: " + description + "\nmodel: sonnet\ncolor: red\nhooks:\n  Stop: []\n---\nFix.")).To(And(
-			HaveField("Name", "test-fixer"), HaveField("Spec", v1alpha1.AgentSpec{Description: description, Model: "sonnet", System: "Fix."}),
-			HaveField("Notes", HaveExactElements(ContainSubstring("test-fixer"), ContainSubstring("with sonnet in its id"), "not carried over: color, hooks"))))
-		Expect(read("---\ndescription: Fixes issue #12 first.\n---\n")).To(And(HaveField("Name", "from-file"), HaveField("Spec.Description", "Fixes issue #12 first.")))
+		const otherFields = "\nmodel: sonnet\ncolor: red\nhooks:\n  Stop: []"
+		Expect(read("---\nname: Test Fixer\ndescription: " + description + otherFields + "\n---\nFix.")).To(And(
+			HaveField("Name", "test-fixer"),
+			HaveField("Spec", v1alpha1.AgentSpec{Description: description, Model: "sonnet", System: "Fix."}),
+			HaveField("Notes", HaveExactElements(
+				ContainSubstring("test-fixer"), ContainSubstring("with sonnet in its id"), "not carried over: color, hooks"))))
+		Expect(read("---\ndescription: Fixes issue #12 first.\n---\n")).
+			To(And(HaveField("Name", "from-file"), HaveField("Spec.Description", "Fixes issue #12 first.")))
 	})
 
 	DescribeTable("never gets more tools than it had", func(fields string, want []v1alpha1.Tool, notes ...any) {
-		Expect(read("---\nname: a\n" + fields + "\n---\n")).To(And(HaveField("Spec.Tools", Equal(want)), HaveField("Notes", HaveExactElements(notes...))))
+		Expect(read("---\nname: a\n" + fields + "\n---\n")).
+			To(And(HaveField("Spec.Tools", Equal(want)), HaveField("Notes", HaveExactElements(notes...))))
 	},
 		Entry("the defaults", "tools:", []v1alpha1.Tool(nil)),
 		Entry("none", "tools: []", tools()),
 		Entry("none that exists here", "tools: WebFetch, mcp__jira__search", tools(), ContainSubstring("WebFetch, mcp__jira__search")),
-		Entry("a limited shell", "tools: Read, Bash(git diff:*, git log:*)", tools("read"), ContainSubstring("Bash(git diff:*, git log:*)")),
-		Entry("all but some", "disallowedTools: Write, Edit, Bash(rm:*)", tools("read", "grep", "find", "ls"), HaveSuffix("bash, edit, write")),
+		Entry("a limited shell", "tools: Read, Bash(git diff:*, git log:*)",
+			tools("read"), ContainSubstring("Bash(git diff:*, git log:*)")),
+		Entry("all but some", "disallowedTools: Write, Edit, Bash(rm:*)",
+			tools("read", "grep", "find", "ls"), HaveSuffix("bash, edit, write")),
 		Entry("a planner", "tools: '*'\npermissionMode: plan", tools("read", "grep", "find", "ls"), HaveSuffix("bash, edit, write")),
 		Entry("switches", "tools: {read: true, bash: false}", tools("read")),
-		Entry("switches that only forbid", "tools: {write: false, edit: false}", tools("read", "bash", "grep", "find", "ls"), HaveSuffix("edit, write")),
+		Entry("switches that only forbid", "tools: {write: false, edit: false}",
+			tools("read", "bash", "grep", "find", "ls"), HaveSuffix("edit, write")),
 		Entry("a limit after a space", "tools: Read, Bash (git diff:*)", tools("read"), ContainSubstring("Bash (git diff:*)")),
 		Entry("a limit that is not closed", "tools: Read, Bash(git diff", tools("read"), ContainSubstring("Bash(git diff")),
 		Entry("a rule within a description", "description: |\n  One.\n  ---\n  Two.\ntools: Read", tools("read")),
@@ -67,8 +75,10 @@ var _ = Describe("an agent file", func() {
 	)
 
 	It("keeps the agents that it may delegate to", func() {
-		Expect(read("---\ntools: Agent(scout, Test_Fixer), Read\n---\n")).To(HaveField("Spec.Subagents", []v1alpha1.ObjectName{"scout", "test-fixer"}))
-		Expect(read("---\ntools: Agent(a, b)\ndisallowedTools: Agent(b)\n---\n")).To(HaveField("Spec.Subagents", []v1alpha1.ObjectName{"a"}))
+		Expect(read("---\ntools: Agent(scout, Test_Fixer), Read\n---\n")).
+			To(HaveField("Spec.Subagents", []v1alpha1.ObjectName{"scout", "test-fixer"}))
+		Expect(read("---\ntools: Agent(a, b)\ndisallowedTools: Agent(b)\n---\n")).
+			To(HaveField("Spec.Subagents", []v1alpha1.ObjectName{"a"}))
 	})
 
 	It("takes text as it is written", func() {
