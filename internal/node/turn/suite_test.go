@@ -7,7 +7,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestRunner(t *testing.T) {
+func TestTurn(t *testing.T) {
 	RegisterFailHandler(Fail)
-	RunSpecs(t, "runner")
+	RunSpecs(t, "turn")
 }
