@@ -23,7 +23,7 @@ var _ = Describe("the Settings test", func() {
 		startController()
 		settings := create(aSettings())
 		Eventually(current(settings)).Should(have.Condition(v1alpha1.ConditionReady, "False", reason.WaitingForNode))
-		startNode("node-a", 3)
+		startPiNode("node-a", 3)
 		Eventually(current(settings)).Should(And(have.Ready(), HaveField("Status.DefaultModel", "main")))
 		Expect(current(nodeAgent("node-a"))()).To(And(have.Ready(), HaveField("Status.Capacity.Turns", int32(3)),
 			HaveField("Status.Engines", HaveExactElements(HaveField("Name", "builtin"), v1alpha1.Check{Name: "pi", Ready: true, Version: "1.11.0"}))))
@@ -33,10 +33,10 @@ var _ = Describe("the Settings test", func() {
 		startController()
 		bin := GinkgoT().TempDir()
 		GinkgoT().Setenv("PATH", GinkgoT().TempDir())
-		startNode("bare", 1)
+		startPiNode("bare", 1)
 		Expect(os.WriteFile(filepath.Join(bin, "pi"), []byte("#!/bin/sh\necho 0.73.1"), 0o700)).To(Succeed())
 		GinkgoT().Setenv("PATH", bin)
-		startNode("old", 1)
+		startPiNode("old", 1)
 
 		settings := create(aSettings(), func(s *v1alpha1.Settings) {
 			s.Spec.Models = append(s.Spec.Models, v1alpha1.Model{Name: "second", BaseURL: "${UNSET_URL}", APIKey: "${UNSET_KEY}"})

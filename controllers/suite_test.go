@@ -3,9 +3,7 @@ package controllers_test
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 
@@ -17,25 +15,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/clock"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/controllers/cluster"
-	"github.com/piloop/piloop/controllers/nodeagent"
 	"github.com/piloop/piloop/internal/client/kube"
-	"github.com/piloop/piloop/internal/node"
-	"github.com/piloop/piloop/internal/server"
-	"github.com/piloop/piloop/internal/storage/datadir"
+	"github.com/piloop/piloop/test/fake"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )
 
+// These specs have a real API server, log and workspaces. Most have a fake engine, and a few have real Pi.
 func TestControllers(t *testing.T) {
 	RegisterFailHandler(Fail)
-	SetDefaultEventuallyTimeout(time.Minute)
+	SetDefaultEventuallyTimeout(30 * time.Second)
 	RunSpecs(t, "controllers")
 }
 
@@ -45,9 +38,12 @@ var (
 	api    client.Client
 
 	// Each spec has its own.
-	namespace string
-	model     *scripted.Model
-	dataDir   string
+	namespace    string
+	model        *scripted.Model
+	fakeEngine   *fake.Engine
+	dataDir      string
+	clock        *offsetClock
+	nodeRequests *requestLog
 )
 
 var _ = BeforeSuite(func() {
@@ -56,7 +52,9 @@ var _ = BeforeSuite(func() {
 		CRDDirectoryPaths: []string{filepath.Join(rig.Root(), "config", "crd")}, ErrorIfCRDPathMissing: true,
 		UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute,
 		ControlPlane: envtest.ControlPlane{
-			APIServer: &envtest.APIServer{Path: binary("kube-apiserver")}, Etcd: &envtest.Etcd{Path: binary("etcd")}, KubectlPath: binary("kubectl"),
+			APIServer:   &envtest.APIServer{Path: binary("kube-apiserver")},
+			Etcd:        &envtest.Etcd{Path: binary("etcd")},
+			KubectlPath: binary("kubectl"),
 		},
 	}
 	var err error
@@ -71,7 +69,12 @@ var _ = BeforeEach(func() {
 	created, err := kubernetes.NewForConfigOrDie(config).CoreV1().Namespaces().
 		Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "spec-"}}, metav1.CreateOptions{})
 	Expect(err).NotTo(HaveOccurred())
-	namespace, model, dataDir = created.Name, scripted.Start(), GinkgoT().TempDir()
+	namespace = created.Name
+	model = scripted.Start()
+	fakeEngine = fake.NewEngine()
+	dataDir = GinkgoT().TempDir()
+	clock = &offsetClock{}
+	nodeRequests = &requestLog{}
 	GinkgoT().Setenv("PATH", rig.Path())
 	DeferCleanup(model.Close)
 	DeferCleanup(wipe)
@@ -92,49 +95,6 @@ func wipe() {
 	for _, kind := range []client.Object{&v1alpha1.Turn{}, &v1alpha1.Session{}, &v1alpha1.Settings{}, &v1alpha1.NodeAgent{}} {
 		Expect(api.DeleteAllOf(ctx, kind, client.InNamespace(namespace))).To(Succeed())
 	}
-}
-
-// startManager runs reconcilers with a cache of their own, until the spec ends or stop is called.
-func startManager(setup func(ctrl.Manager) error) (stop func()) {
-	GinkgoHelper()
-	lifetime, end := context.WithCancel(ctx)
-	mgr, err := server.NewManager(lifetime, config, GinkgoLogr)
-	Expect(err).NotTo(HaveOccurred())
-	Expect(setup(mgr)).To(Succeed())
-	stopped := make(chan error, 1)
-	go func() { stopped <- mgr.Start(lifetime) }()
-	stop = sync.OnceFunc(func() {
-		end()
-		Expect(<-stopped).To(Succeed())
-	})
-	DeferCleanup(stop)
-	return stop
-}
-
-func startController() {
-	startManager(func(mgr ctrl.Manager) error { return cluster.Setup(mgr, clock.RealClock{}) })
-}
-
-// startNode runs a node agent with the pi that is on PATH now.
-func startNode(name string, maxTurns int) (stop func()) {
-	GinkgoHelper()
-	dir := datadir.Dir(filepath.Join(dataDir, name))
-	Expect(os.MkdirAll(string(dir), 0o700)).To(Succeed())
-	agent, err := server.OpenNode(ctx, server.NodeOptions{Name: name, Dir: dir, Limits: node.Limits{MaxTurns: maxTurns, CleanupTimeout: time.Minute}, Output: server.Output{Logger: GinkgoLogr}})
-	Expect(err).NotTo(HaveOccurred())
-	stopManager := startManager(func(mgr ctrl.Manager) error { return nodeagent.Setup(mgr, agent) })
-	stop = func() {
-		stopManager()
-		agent.Node.Close()
-		Expect(agent.Node.Log().Close()).To(Succeed())
-	}
-	DeferCleanup(stop)
-	return stop
-}
-
-func startAll() {
-	startController()
-	startNode("node-a", 4)
 }
 
 func create[T client.Object](object T, edits ...func(T)) T {
@@ -174,20 +134,36 @@ func withAgent(name v1alpha1.ObjectName) func(*v1alpha1.Session) {
 	return func(session *v1alpha1.Session) { session.Spec.AgentName = name }
 }
 
-// heldTurn creates a Turn that runs until it is released, and returns when the model has its prompt.
-func heldTurn(session *v1alpha1.Session, prompt string) (turn *v1alpha1.Turn, release func()) {
+// send creates a Turn whose name is its prompt.
+func send(session *v1alpha1.Session, name string, edits ...func(*v1alpha1.Turn)) *v1alpha1.Turn {
 	GinkgoHelper()
-	hold := make(chan struct{})
-	turn = create(rig.NewTurn(session, model.On(prompt, scripted.Reply{Chunks: []string{"ok"}, Hold: hold})))
-	Eventually(model.Requests).WithArguments(prompt).ShouldNot(BeEmpty())
-	return turn, func() { close(hold) }
+	turn := rig.NewTurn(session, name)
+	turn.Name = name
+	return create(turn, edits...)
 }
 
-func prompts() (all []string) {
+// heldTurn sends a Turn that runs until it is released, and returns when the fake engine has its prompt.
+func heldTurn(session *v1alpha1.Session, name string) (turn *v1alpha1.Turn, release func()) {
+	GinkgoHelper()
+	release = fakeEngine.Hold(name)
+	turn = send(session, name)
+	Eventually(fakeEngine.Prompts).Should(ContainElement(name))
+	return turn, release
+}
+
+// modelPrompts lists what real Pi has sent to the model.
+func modelPrompts() (all []string) {
 	for _, request := range model.AllRequests() {
 		all = append(all, request.Prompt)
 	}
 	return all
+}
+
+// after lets time pass, and has the object reconciled. The reconcilers' own timers go by the real clock.
+func after(duration time.Duration, object client.Object) {
+	GinkgoHelper()
+	clock.step(duration)
+	Expect(patch(object, `{"metadata":{"annotations":{"now":"`+clock.Now().String()+`"}}}`)).To(Succeed())
 }
 
 // gone is for Eventually.

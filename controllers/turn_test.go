@@ -2,6 +2,7 @@ package controllers_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/test/fake"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
 )
@@ -25,7 +27,7 @@ var _ = Describe("a Turn", func() {
 		Eventually(current(turn)).Should(have.Waiting(reason.SettingsNotFound))
 		create(aSettings())
 		Eventually(current(turn)).Should(have.Waiting(reason.WaitingForNode))
-		startNode("node-a", 1)
+		startPiNode("node-a", 1)
 		Eventually(current(turn)).Should(have.Waiting(reason.AgentNotFound, `"scout"`))
 		Eventually(current(session)).Should(have.Condition(v1alpha1.ConditionReady, "False", reason.AgentNotFound))
 
@@ -39,33 +41,38 @@ var _ = Describe("a Turn", func() {
 	It("gives up at its startTimeout, with or without a node, and then never runs", func() {
 		create(aSettings())
 		startAll()
-		briefly := func(turn *v1alpha1.Turn) { turn.Spec.StartTimeout = &metav1.Duration{Duration: 3 * time.Second} }
 		bound := create(aSession("bound"), withAgent("late"))
 		Eventually(current(bound)).Should(HaveField("Status.WorkDir", Not(BeEmpty())))
-		noSession, noAgent := create(rig.NewTurn(aSession("late"), "Too late."), briefly), create(rig.NewTurn(bound, "Too late."), briefly)
+		inAnHour := func(turn *v1alpha1.Turn) { turn.Spec.StartTimeout = &metav1.Duration{Duration: time.Hour} }
+		noSession, noAgent := send(aSession("late"), "no-session", inAnHour), send(bound, "no-agent", inAnHour)
+		Eventually(current(noSession)).Should(have.Waiting(reason.SessionNotFound))
+		Eventually(current(noAgent)).Should(have.Waiting(reason.AgentNotFound))
+		after(2*time.Hour, noSession)
+		after(0, noAgent)
 		Eventually(current(noSession)).Should(have.Ended(v1alpha1.TurnTimedOut, reason.StartTimedOut, reason.SessionNotFound))
 		Eventually(current(noAgent)).Should(have.Ended(v1alpha1.TurnTimedOut, reason.StartTimedOut, reason.AgentNotFound))
 
+		clock.step(-2 * time.Hour) // The API server's clock has not moved.
 		create(anAgent("late"))
 		for _, session := range []*v1alpha1.Session{create(aSession("late")), bound} {
 			Eventually(current(create(rig.NewTurn(session, "In time.")))).Should(have.Succeeded())
 		}
-		Expect(prompts()).To(HaveEach("In time."))
+		Expect(fakeEngine.Prompts()).To(HaveEach("In time."))
 	})
 
-	DescribeTable("runs in the order of creation, whatever the names", func(before, after func()) {
+	DescribeTable("runs in the order of creation, whatever the names", func(beforeCreation, afterCreation func()) {
 		create(aSettings())
 		session := create(aSession("s"))
-		before()
+		beforeCreation()
 		var turns []*v1alpha1.Turn
 		for _, name := range []string{"m", "z", "a", "y", "b"} {
-			turns = append(turns, create(rig.NewTurn(session, name), func(turn *v1alpha1.Turn) { turn.Name = name }))
+			turns = append(turns, send(session, name))
 		}
-		after()
+		afterCreation()
 		for i, turn := range turns {
 			Eventually(current(turn)).Should(And(have.Succeeded(), HaveField("Status.Order", int64(i+1))))
 		}
-		Expect(prompts()).To(Equal([]string{"m", "z", "a", "y", "b"}))
+		Expect(fakeEngine.Prompts()).To(Equal([]string{"m", "z", "a", "y", "b"}))
 	},
 		Entry("when the controller sees each arrive", startAll, func() {}),
 		Entry("when the controller finds them all at once", func() {}, startAll),
@@ -75,7 +82,7 @@ var _ = Describe("a Turn", func() {
 		create(aSettings())
 		startAll()
 		session := create(aSession("s"))
-		first, release := heldTurn(session, "First.")
+		first, release := heldTurn(session, "first")
 		second, third := create(rig.NewTurn(session, "Second.")), create(rig.NewTurn(session, "Third."))
 		busyWith := func(turn *v1alpha1.Turn) OmegaMatcher {
 			return have.Condition(v1alpha1.ConditionSessionBusy, "True", reason.SessionBusy, turn.Name)
@@ -93,15 +100,15 @@ var _ = Describe("a Turn", func() {
 		Eventually(current(third)).Should(And(have.Succeeded(), have.NoCondition(v1alpha1.ConditionSessionBusy)))
 		Eventually(current(session)).Should(And(have.Ready(), have.NoCondition(v1alpha1.ConditionSessionBusy),
 			HaveField("Status.Phase", v1alpha1.SessionIdle), HaveField("Status.Usage", &v1alpha1.Usage{Requests: 2, InputTokens: 200, OutputTokens: 20})))
-		Expect(prompts()).To(Equal([]string{"First.", "Third."}))
+		Expect(fakeEngine.Prompts()).To(Equal([]string{"first", "Third."}))
 	})
 
 	It("runs beside other Sessions, up to the node's limit", func() {
 		create(aSettings())
 		startController()
 		startNode("node-a", 2)
-		_, release := heldTurn(create(aSession("a")), "A.")
-		other, _ := heldTurn(create(aSession("b")), "B.")
+		_, release := heldTurn(create(aSession("a")), "a")
+		other, _ := heldTurn(create(aSession("b")), "b")
 		var waiting []*v1alpha1.Turn
 		for i := range 3 {
 			waiting = append(waiting, create(rig.NewTurn(create(aSession(fmt.Sprint("w", i))), fmt.Sprint("W", i))))
@@ -112,25 +119,25 @@ var _ = Describe("a Turn", func() {
 
 		release()
 		Eventually(current(waiting[2])).Should(have.Succeeded())
-		Expect(prompts()).To(Equal([]string{"A.", "B.", "W1", "W2"}))
+		Expect(fakeEngine.Prompts()).To(Equal([]string{"a", "b", "W1", "W2"}))
 		Eventually(current(other)).Should(have.Running())
 	})
 
 	It("gets the model that Settings have when it starts", func() {
 		settings, session := create(aSettings()), create(aSession("s"))
 		startAll()
-		_, release := heldTurn(session, "First.")
+		_, release := heldTurn(session, "first")
 		second := create(rig.NewTurn(session, "Second."))
 		Expect(patch(settings, `{"spec":{"models":[{"name":"main","id":"newer","baseURL":"`+model.URL()+`"}]}}`)).To(Succeed())
 		release()
-		Eventually(current(second)).Should(have.Succeeded())
-		Expect(model.AllRequests()).To(HaveExactElements(HaveField("Model", "main"), HaveField("Model", "newer")))
+		Eventually(current(second)).Should(And(have.Succeeded(), HaveField("Status.Model", "newer")))
 	})
 
 	Describe("runs at most once", func() {
 		It("when its status is lost, which is then rebuilt from the log", func() {
 			create(aSettings())
-			startAll()
+			startController()
+			startPiNode("node-a", 1)
 			turn := create(rig.NewTurn(create(aSession("s")), "Once."))
 			Eventually(current(turn)).Should(And(have.Succeeded(), HaveField("Finalizers", BeEmpty())))
 			before := turn.Status
@@ -139,22 +146,115 @@ var _ = Describe("a Turn", func() {
 			Expect(api.Status().Update(ctx, turn)).To(Succeed())
 			Eventually(current(turn)).Should(have.Succeeded())
 			Expect(turn.Status).To(And(HaveField("Output", before.Output), HaveField("Usage", before.Usage), HaveField("LastSeq", before.LastSeq)))
-			Expect(prompts()).To(HaveLen(1))
+			Expect(modelPrompts()).To(HaveLen(1))
 		})
 
 		It("when the log is lost", func() {
 			create(aSettings())
 			startController()
 			stop := startNode("node-a", 1)
-			turn, _ := heldTurn(create(aSession("s")), "Once.")
+			turn, _ := heldTurn(create(aSession("s")), "once")
 			Eventually(current(turn)).Should(have.Running())
 			stop()
 			Expect(os.RemoveAll(filepath.Join(dataDir, "node-a"))).To(Succeed())
 			startNode("node-a", 1)
 			Eventually(current(turn)).Should(have.Ended(v1alpha1.TurnFailed, reason.Interrupted, "no record"))
-			Expect(prompts()).To(HaveLen(1))
+			Expect(fakeEngine.Prompts()).To(HaveLen(1))
 		})
 	})
+
+	DescribeTable("stops when it is deleted, and the next Turn then runs", func(force bool) {
+		create(aSettings())
+		startAll()
+		session := create(aSession("s"))
+		running, _ := heldTurn(session, "running")
+		next := send(session, "next")
+		if force {
+			Expect(patch(running, `{"metadata":{"finalizers":null}}`)).To(Succeed())
+		}
+		Expect(api.Delete(ctx, running)).To(Succeed())
+		Eventually(gone(running)).Should(BeTrue())
+		Eventually(current(next)).Should(have.Succeeded())
+	},
+		Entry("in order", false),
+		Entry("by force", true),
+	)
+
+	Describe("that has not started", func() {
+		BeforeEach(func() {
+			create(aSettings())
+			startController()
+			startNode("node-a", 1)
+		})
+
+		It("does not keep its slot while the API server fails it", func() {
+			nodeRequests.fail(http.MethodPatch, "/turns/unlucky")
+			unlucky := send(create(aSession("a")), "unlucky")
+			Eventually(nodeRequests.count).WithArguments(http.MethodPatch, "/turns/unlucky").ShouldNot(BeZero())
+			Eventually(current(send(create(aSession("b")), "other"))).Should(have.Succeeded())
+			nodeRequests.fail("", "")
+			Eventually(current(unlucky)).Should(have.Succeeded())
+		})
+
+		// Without the finalizer, the controller can end it while its node is silent.
+		It("has no finalizer while it waits for another owner, even if an earlier attempt has left one", func() {
+			session := create(aSession("s"))
+			repair := fakeEngine.Break(session.ID(), fake.ForeignLease)
+			turn := send(session, "t", func(turn *v1alpha1.Turn) { turn.Finalizers = []string{v1alpha1.FinalizerProcesses} })
+			Eventually(current(turn)).Should(And(have.Waiting(reason.SessionBusy, "Another owner"), HaveField("Finalizers", BeEmpty())))
+			repair()
+			Eventually(current(turn)).Should(have.Succeeded())
+		})
+	})
+
+	It("is an ordinary Turn if it steers, and no running Turn takes it", func() {
+		create(aSettings(), func(settings *v1alpha1.Settings) { settings.Spec.LoopEngine.Provider = v1alpha1.EngineBuiltin })
+		startAll()
+		session := create(aSession("s"))
+		steer := func(turn *v1alpha1.Turn) { turn.Spec.Steer = true }
+		ordinary := And(have.Succeeded(), have.Condition(v1alpha1.ConditionSteered, "False", reason.NotSteered, "No running Turn"))
+		Eventually(current(send(session, "alone", steer))).Should(ordinary)
+
+		_, release := heldTurn(session, "host")
+		late := send(session, "late", steer)
+		Eventually(current(late)).Should(have.Waiting(reason.SteerPending, `"host"`))
+		release()
+		Eventually(current(late)).Should(ordinary)
+	})
+
+	It("goes on when its NodeAgent is deleted, which the node creates again", func() {
+		create(aSettings())
+		startAll()
+		turn, release := heldTurn(create(aSession("s")), "t")
+		agent := &v1alpha1.NodeAgent{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}}
+		Expect(api.Delete(ctx, agent)).To(Succeed())
+		Eventually(current(agent)).Should(have.Ready())
+		release()
+		Eventually(current(turn)).Should(have.Succeeded())
+	})
+
+	DescribeTable("ends its child", func(end func(*v1alpha1.Session, *v1alpha1.Turn) error) {
+		create(aSettings())
+		startAll()
+		create(anAgent("worker"))
+		create(anAgent("lead"), func(agent *v1alpha1.Agent) { agent.Spec.Subagents = []v1alpha1.ObjectName{"worker"} })
+		session := create(aSession("s"), withAgent("lead"))
+		fakeEngine.Hold("Work.")
+		parent := send(session, fakeEngine.On("parent", fake.CallAndAnswer("subagent", `{"agent":"worker","task":"Work."}`)))
+		Eventually(fakeEngine.Prompts).Should(ContainElement("Work."))
+
+		Expect(end(session, parent)).To(Succeed())
+		Eventually(func() ([]v1alpha1.Turn, error) {
+			var turns v1alpha1.TurnList
+			err := api.List(ctx, &turns)
+			return turns.Items, err
+		}).Should(ContainElement(And(HaveField("Spec.Prompt", "Work."), HaveField("Status.Phase", v1alpha1.TurnCancelled))))
+	},
+		Entry("when it is deleted", func(_ *v1alpha1.Session, turn *v1alpha1.Turn) error { return api.Delete(ctx, turn) }),
+		Entry("when its Session is stopped", func(session *v1alpha1.Session, _ *v1alpha1.Turn) error {
+			return patch(session, `{"spec":{"stopped":true}}`)
+		}),
+	)
 
 	It("keeps its outcome when it is cancelled too late", func() {
 		create(aSettings())

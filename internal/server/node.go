@@ -23,6 +23,7 @@ import (
 	"github.com/piloop/piloop/internal/server/metrics"
 	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/internal/version"
+	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -57,7 +58,9 @@ type NodeOptions struct {
 
 // OpenNode opens a node's log and engines, and returns what its reconcilers need. The caller must own the directory, and must
 // close the Node and then its log.
-func OpenNode(ctx context.Context, opts NodeOptions) (nodeagent.Options, error) {
+func OpenNode(
+	ctx context.Context, opts NodeOptions, newEngines func(engines.Options) map[string]engine.Engine, clock clock.WithDelayedExecution,
+) (nodeagent.Options, error) {
 	// A conversation's record holds its path, which must not depend on the links that lead to it.
 	dir, err := filepath.EvalSymlinks(string(opts.Dir))
 	if err != nil {
@@ -75,8 +78,8 @@ func OpenNode(ctx context.Context, opts NodeOptions) (nodeagent.Options, error) 
 		Limits:     opts.Limits,
 		Log:        log,
 		Workspaces: workspace.NewStore(dir, append(os.Environ(), "KUBECONFIG="+hiddenFiles(opts))),
-		Engines:    engines.New(engines.Options{DataDir: dir, Hostname: hostname, Environ: os.Environ(), Log: log}),
-		Clock:      clock.RealClock{},
+		Engines:    newEngines(engines.Options{DataDir: dir, Hostname: hostname, Environ: os.Environ(), Log: log}),
+		Clock:      clock,
 		Logger:     opts.Logger,
 	})
 	if err != nil {
@@ -86,7 +89,7 @@ func OpenNode(ctx context.Context, opts NodeOptions) (nodeagent.Options, error) 
 		Name:        opts.Name,
 		Version:     version.String(),
 		Node:        local,
-		Clock:       clock.RealClock{},
+		Clock:       clock,
 		Getenv:      os.Getenv,
 		Endpoints:   models.NewEndpoints(),
 		Provisional: opts.Provisional,
@@ -118,7 +121,7 @@ func withNode(ctx context.Context, opts NodeOptions, run func(lifetime context.C
 
 	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	agent, err := OpenNode(lifetime, opts)
+	agent, err := OpenNode(lifetime, opts, engines.New, clock.RealClock{})
 	if err != nil {
 		return err
 	}

@@ -1,13 +1,19 @@
 package plan
 
 import (
+	"io"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/pkg/engine"
+	"github.com/piloop/piloop/test/have"
 )
 
 func getenv(name string) string {
@@ -98,6 +104,38 @@ var _ = Describe("Turn", func() {
 		_, err := Turn(in)
 		Expect(err).To(And(HaveField("Reason", reason.ToolPolicyNotSupported), HaveField("Message", ContainSubstring("(db) has always_ask"))))
 	})
+
+	It("takes each cap of a budget from Settings, unless the Session has its own", func() {
+		in.Settings.Spec.Models[0].ID = "claude-haiku-4-5"
+		in.Settings.Spec.DefaultBudget = v1alpha1.Budget{MaxTotalTokens: 1, MaxCostUSD: "2"}
+		in.Session.Spec.Budget.MaxTotalTokens = 3
+		Expect(Turn(in)).To(HaveField("Budget", Budget{MaxTotalTokens: 3, MaxCostUSD: "2"}))
+	})
+
+	It("refuses a cap on cost for a model without prices", func() {
+		in.Settings.Spec.DefaultBudget.MaxCostUSD = "2"
+		_, err := Turn(in)
+		Expect(err).To(have.Reason(reason.InvalidConfiguration, "no prices"))
+	})
+
+	DescribeTable("with a variable from a Secret", func(data map[string][]byte, readErr error, want OmegaMatcher) {
+		from := &v1alpha1.ValueSource{SecretKeyRef: v1alpha1.SecretKeyRef{Name: "token", Key: "key"}}
+		in.Session.Spec.Env = []v1alpha1.NamedValue{{Name: "A", ValueFrom: from}}
+		in.Sources.Secret = func(client.ObjectKey) (map[string][]byte, error) { return data, readErr }
+		planned, err := Turn(in)
+		if err != nil {
+			Expect(err).To(want)
+		} else {
+			Expect(planned.Workspace).To(want)
+		}
+	},
+		Entry("drops a file's last line break, and hides the value", map[string][]byte{"key": []byte("value\r\n")}, nil,
+			And(HaveField("Env", ConsistOf("A=value")), HaveField("Secrets", ContainElement("value")))),
+		Entry("lists the keys if one is missing", map[string][]byte{"other": nil}, nil, have.Reason(reason.SecretNotFound, "only [other]")),
+		Entry("waits for the Secret", nil, apierrors.NewNotFound(schema.GroupResource{}, ""), have.Reason(reason.SecretNotFound)),
+		Entry("waits for access", nil, apierrors.NewForbidden(schema.GroupResource{}, "", nil), have.Reason(reason.AccessDenied)),
+		Entry("takes no outage for a missing Secret", nil, io.ErrUnexpectedEOF, BeIdenticalTo(io.ErrUnexpectedEOF)),
+	)
 
 	It("hides the keys of all models, and a token in a URL, but not a host's name", func() {
 		in.Settings.Spec.Models[1].APIKey, in.Settings.Spec.Models[2].BaseURL = "${KEY}", "https://${HOST}/${NO_SCHEME}"
