@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/client/local"
 	"github.com/piloop/piloop/internal/engines"
 	"github.com/piloop/piloop/internal/models"
@@ -70,7 +71,9 @@ func (c *connection) uploadInProgress(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	for _, session := range pending.Items {
-		if slices.ContainsFunc(session.Spec.Workspace.Repositories, func(r v1alpha1.Repository) bool { return r.Upload }) {
+		hasUpload := slices.ContainsFunc(session.Spec.Workspace.Repositories, func(r v1alpha1.Repository) bool { return r.Upload })
+		expired := session.Status.Condition(v1alpha1.ConditionReady).Reason == reason.WorkspaceFailed
+		if hasUpload && !expired {
 			return true, nil
 		}
 	}
