@@ -18,7 +18,8 @@ import (
 var _ = Describe("admission", func() {
 	submit := func(kind, name, spec string) error {
 		var object unstructured.Unstructured
-		manifest := "{apiVersion: piloop.dev/v1alpha1, kind: " + kind + ", metadata: {name: " + name + ", namespace: " + namespace + "}, spec: " + spec + "}"
+		manifest := "{apiVersion: piloop.dev/v1alpha1, kind: " + kind + ", " +
+			"metadata: {name: " + name + ", namespace: " + namespace + "}, spec: " + spec + "}"
 		Expect(yaml.Unmarshal([]byte(manifest), &object.Object)).To(Succeed())
 		return api.Create(ctx, &object, client.DryRunAll)
 	}
@@ -27,30 +28,41 @@ var _ = Describe("admission", func() {
 	DescribeTable("names the field and the remedy", func(kind, spec string, words ...string) {
 		Expect(submit(kind, "default", spec)).To(MatchError(And(have.Words(words...), Not(ContainSubstring("sk-literal")))))
 	},
-		Entry("a docker sandbox", "Settings", `{sandbox: {provider: docker}, `+models+`}`, "spec.sandbox.provider", "pi_sandbox_provider_not_supported", "local"),
+		Entry("a docker sandbox", "Settings", `{sandbox: {provider: docker}, `+models+`}`, "spec.sandbox.provider",
+			"pi_sandbox_provider_not_supported", "local"),
 		Entry("a kubernetes sandbox", "Settings", `{sandbox: {provider: kubernetes}, `+models+`}`, "pi_sandbox_provider_not_supported"),
 		Entry("a self-hosted sandbox", "Settings", `{sandbox: {provider: self-hosted}, `+models+`}`, "pi_sandbox_provider_not_supported"),
-		Entry("a literal key", "Settings", `{models: [{name: m, baseURL: "http://h", apiKey: sk-literal}]}`, "spec.models[0].apiKey", "${MODEL_KEY}"),
+		Entry("a literal key", "Settings", `{models: [{name: m, baseURL: "http://h", apiKey: sk-literal}]}`, "spec.models[0].apiKey",
+			"${MODEL_KEY}"),
 		Entry("a key beside a placeholder", "Settings", `{models: [{name: m, baseURL: "http://h", apiKey: "${A}sk-literal"}]}`, "apiKey"),
-		Entry("a password in the URL", "Settings", `{models: [{name: m, baseURL: "http://u:sk-literal@h"}]}`, "spec.models[0].baseURL", "apiKey"),
-		Entry("a URL without a scheme", "Settings", `{models: [{name: m, baseURL: "localhost:11434"}]}`, "spec.models[0].baseURL", "http://"),
+		Entry("a password in the URL", "Settings", `{models: [{name: m, baseURL: "http://u:sk-literal@h"}]}`, "spec.models[0].baseURL",
+			"apiKey"),
+		Entry("a URL without a scheme", "Settings", `{models: [{name: m, baseURL: "localhost:11434"}]}`, "spec.models[0].baseURL",
+			"http://"),
 		Entry("an unknown default model", "Settings", `{defaultModel: x, `+models+`}`, "spec.defaultModel", "spec.models"),
 		Entry("no model", "Settings", `{models: []}`, "spec.models", "at least 1"),
 		Entry("an unknown engine", "Settings", `{loopEngine: {provider: other}, `+models+`}`, "spec.loopEngine.provider", `"pi"`),
 		Entry("an unknown tool", "Agent", `{tools: [{name: Read}]}`, "spec.tools[0].name", `"read"`),
-		Entry("a price as a number with a sign", "Settings", `{models: [{name: m, baseURL: "http://h", cost: {input: "$3", output: "1"}}]}`, "spec.models[0].cost.input", "5.00"),
+		Entry("a price as a number with a sign", "Settings", `{models: [{name: m, baseURL: "http://h", cost: {input: "$3", output: "1"}}]}`,
+			"spec.models[0].cost.input", "5.00"),
 		Entry("a relative path", "Settings", `{sandbox: {readPaths: [~/x]}, `+models+`}`, "spec.sandbox.readPaths[0]", "absolute"),
 		Entry("a skill from two places", "Agent", `{skills: [{name: s, path: a, hostPath: /b}]}`, "spec.skills[0]", "exactly one"),
-		Entry("an MCP server of both kinds", "Agent", `{mcpServers: [{name: s, command: a, url: "http://h"}]}`, "spec.mcpServers[0]", "either"),
-		Entry("a credential in a repository's URL", "Session", `{workspace: {repositories: [{name: a, url: "https://sk-literal@h/a"}]}}`, "repositories[0].url", "secretName"),
-		Entry("a URL that is a command", "Session", `{workspace: {repositories: [{name: a, url: "ext::sh"}]}}`, "repositories[0].url", "https://"),
-		Entry("a ref that is an option", "Session", `{workspace: {repositories: [{name: a, url: "git@h:a", ref: "--x"}]}}`, "repositories[0].ref"),
+		Entry("an MCP server of both kinds", "Agent", `{mcpServers: [{name: s, command: a, url: "http://h"}]}`, "spec.mcpServers[0]",
+			"either"),
+		Entry("a credential in a repository's URL", "Session", `{workspace: {repositories: [{name: a, url: "https://sk-literal@h/a"}]}}`,
+			"repositories[0].url", "secretName"),
+		Entry("a URL that is a command", "Session", `{workspace: {repositories: [{name: a, url: "ext::sh"}]}}`, "repositories[0].url",
+			"https://"),
+		Entry("a ref that is an option", "Session", `{workspace: {repositories: [{name: a, url: "git@h:a", ref: "--x"}]}}`,
+			"repositories[0].ref"),
 		Entry("a file outside the workspace", "Session", `{workspace: {files: [{path: a/../../b}]}}`, "files[0].path", "relative"),
 		Entry("a file that would be replaced", "Session", `{workspace: {files: [{path: AGENTS.md}]}}`, "files[0].path", "spec.system"),
 		Entry("a fork with a workspace", "Session", `{forkFrom: {sessionName: s}, workspace: {setup: x}}`, "spec.workspace", "forkFrom"),
-		Entry("variables that would reconfigure Pi", "Session", `{env: [{name: NODE_OPTIONS}, {name: NODE_ENV}, {name: PI_OFFLINE}, {name: LD_PRELOAD}, {name: https_proxy}]}`,
+		Entry("variables that would reconfigure Pi", "Session",
+			`{env: [{name: NODE_OPTIONS}, {name: NODE_ENV}, {name: PI_OFFLINE}, {name: LD_PRELOAD}, {name: https_proxy}]}`,
 			"spec.env[0].name", "spec.env[2].name", "spec.env[3].name", "spec.env[4].name", "reconfigure"),
-		Entry("a prompt that is too large to store", "Turn", `{sessionName: s, prompt: "`+strings.Repeat("<", 140_000)+`"}`, "spec.prompt", "six bytes"),
+		Entry("a prompt that is too large to store", "Turn", `{sessionName: s, prompt: "`+strings.Repeat("<", 140_000)+`"}`, "spec.prompt",
+			"six bytes"),
 		Entry("an impossible Agent", "Session", `{agentName: My Agent}`, "spec.agentName", "lower-case"),
 		Entry("a fork of itself", "Session", `{forkFrom: {sessionName: default}}`, "spec.forkFrom.sessionName", "another Session"),
 		Entry("an impossible Session", "Turn", `{sessionName: "", prompt: p}`, "spec.sessionName", "lower-case"),
@@ -87,7 +99,8 @@ var _ = Describe("admission", func() {
 		turn := create(rig.NewTurn(session, "p"))
 		Expect(settings.Spec).To(And(HaveField("LoopEngine.Provider", "pi"), HaveField("Sandbox.Provider", "local")))
 		Expect(settings.Spec.Models[0]).To(HaveField("Retries", HaveValue(BeEquivalentTo(3))))
-		Expect([]string{turn.Spec.Timeout.String(), turn.Spec.StartTimeout.String()}).To(HaveExactElements(ContainSubstring("30m"), ContainSubstring("24h")))
+		Expect([]string{turn.Spec.Timeout.String(), turn.Spec.StartTimeout.String()}).
+			To(HaveExactElements(ContainSubstring("30m"), ContainSubstring("24h")))
 		Expect([]any{settings, session, turn}).To(HaveEach(have.KStatus(kstatus.InProgressStatus)))
 	})
 

@@ -70,7 +70,9 @@ var _ = Describe("a time to live", func() {
 		Eventually(gone(turn)).Should(BeTrue())
 	},
 		Entry("for a waiting Turn that names it", func() func() {
-			waiting := send(aSession("missing"), "waiting", func(turn *v1alpha1.Turn) { turn.Spec.After = []v1alpha1.Dependency{{Name: "t"}} })
+			waiting := send(aSession("missing"), "waiting", func(turn *v1alpha1.Turn) {
+				turn.Spec.After = []v1alpha1.Dependency{{Name: "t"}}
+			})
 			Eventually(current(waiting)).Should(have.Waiting(reason.SessionNotFound))
 			return func() { Expect(api.Delete(ctx, waiting)).To(Succeed()) }
 		}),

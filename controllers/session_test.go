@@ -29,7 +29,8 @@ var _ = Describe("a Session", func() {
 		Expect(session.Status.WorkDir).To(And(BeADirectory(), Equal(filepath.Join(dataDir, "node-a", "workspaces", session.Status.ID))))
 
 		Expect(api.Delete(ctx, settings)).To(Succeed())
-		Eventually(current(session)).Should(And(have.Condition(v1alpha1.ConditionReady, "False", reason.SettingsNotFound), HaveField("Status.Engine", "pi")))
+		Eventually(current(session)).
+			Should(And(have.Condition(v1alpha1.ConditionReady, "False", reason.SettingsNotFound), HaveField("Status.Engine", "pi")))
 		session.Status.Engine = "other"
 		Expect(api.Status().Update(ctx, session)).To(MatchError(ContainSubstring("keeps its engine")))
 	})
@@ -40,7 +41,8 @@ var _ = Describe("a Session", func() {
 		Expect(api.Status().Update(ctx, session)).To(Succeed())
 		create(aSettings())
 		startAll()
-		Eventually(current(create(rig.NewTurn(session, "Hello.")))).Should(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, `engine "earlier"`))
+		Eventually(current(create(rig.NewTurn(session, "Hello.")))).
+			Should(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, `engine "earlier"`))
 	})
 
 	DescribeTable("is not Ready with a tool policy, and its Turns fail without a launch", func(tool v1alpha1.Tool, words string) {
@@ -98,7 +100,8 @@ var _ = Describe("a Session", func() {
 		}
 		Expect(filepath.Glob(filepath.Join(dataDir, "node-a", "*", id+"*"))).To(BeEmpty())
 
-		Eventually(current(create(rig.NewTurn(create(aSession("s")), "Again.")))).Should(And(have.Succeeded(), HaveField("Status.FirstSeq", int64(1))))
+		Eventually(current(create(rig.NewTurn(create(aSession("s")), "Again.")))).
+			Should(And(have.Succeeded(), HaveField("Status.FirstSeq", int64(1))))
 		Expect(fakeEngine.Prompts()).NotTo(ContainElement("Never."))
 		Eventually(current(bystander)).Should(have.Succeeded())
 	})
@@ -110,7 +113,8 @@ var _ = Describe("a Session", func() {
 			session.Spec.Env = []v1alpha1.NamedValue{{Name: "TOKEN", ValueFrom: from}}
 		}
 		BeforeEach(func() {
-			secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "token"}, StringData: map[string]string{"value": "x"}}
+			secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "token"},
+				StringData: map[string]string{"value": "x"}}
 			create(aSettings())
 			startAll()
 		})

@@ -26,7 +26,8 @@ var _ = Describe("the Settings test", func() {
 		startPiNode("node-a", 3)
 		Eventually(current(settings)).Should(And(have.Ready(), HaveField("Status.DefaultModel", "main")))
 		Expect(current(nodeAgent("node-a"))()).To(And(have.Ready(), HaveField("Status.Capacity.Turns", int32(3)),
-			HaveField("Status.Engines", HaveExactElements(HaveField("Name", "builtin"), v1alpha1.Check{Name: "pi", Ready: true, Version: "1.11.0"}))))
+			HaveField("Status.Engines",
+				HaveExactElements(HaveField("Name", "builtin"), v1alpha1.Check{Name: "pi", Ready: true, Version: "1.11.0"}))))
 	})
 
 	It("names a missing Pi, a Pi that is too old and each unresolved placeholder, for each node", func() {
@@ -44,13 +45,16 @@ var _ = Describe("the Settings test", func() {
 		const unresolved = `: Model "second" in Settings: the node agent's environment has no value for ${UNSET_URL}, ${UNSET_KEY}`
 		Eventually(current(settings)).Should(have.Stalled(reason.LaunchFailed,
 			"Node bare: Pi is not installed", "Node old: Pi 0.73.1", "too old", "Node bare"+unresolved, "Node old"+unresolved))
-		Expect(current(nodeAgent("old"))()).To(And(have.Ready(), HaveField("Status.Engines", HaveExactElements(HaveField("Ready", true), HaveField("Reason", reason.LaunchFailed)))))
+		Expect(current(nodeAgent("old"))()).To(And(have.Ready(),
+			HaveField("Status.Engines", HaveExactElements(HaveField("Ready", true), HaveField("Reason", reason.LaunchFailed)))))
 
 		session := create(aSession("s"))
-		Eventually(current(create(rig.NewTurn(session, "Hello.")))).Should(have.Ended(v1alpha1.TurnFailed, reason.LaunchFailed, "npm install"))
+		Eventually(current(create(rig.NewTurn(session, "Hello.")))).
+			Should(have.Ended(v1alpha1.TurnFailed, reason.LaunchFailed, "npm install"))
 		Eventually(current(session)).Should(have.Stalled(reason.LaunchFailed))
 
 		Expect(patch(session, `{"spec":{"model":"second"}}`)).To(Succeed())
-		Eventually(current(create(rig.NewTurn(session, "Hello.")))).Should(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, "${UNSET_KEY}"))
+		Eventually(current(create(rig.NewTurn(session, "Hello.")))).
+			Should(have.Ended(v1alpha1.TurnFailed, reason.InvalidConfiguration, "${UNSET_KEY}"))
 	})
 })

@@ -35,7 +35,8 @@ var _ = Describe("a Turn", func() {
 		Eventually(current(turn)).Should(And(have.Succeeded(), HaveField("Finalizers", BeEmpty())))
 		Expect(turn.Status).To(And(HaveField("Output", "ok"), HaveField("Model", "main"), HaveField("SessionID", session.ID())))
 		Expect(turn.OwnerReferences).To(HaveExactElements(HaveField("UID", session.UID)))
-		Expect(model.AllRequests()).To(HaveExactElements(And(HaveField("Tools", []string{"read"}), HaveField("Body", ContainSubstring("You are a scout.")))))
+		Expect(model.AllRequests()).
+			To(HaveExactElements(And(HaveField("Tools", []string{"read"}), HaveField("Body", ContainSubstring("You are a scout.")))))
 	})
 
 	It("gives up at its startTimeout, with or without a node, and then never runs", func() {
@@ -93,13 +94,15 @@ var _ = Describe("a Turn", func() {
 		Eventually(current(session)).Should(And(busyWith(second), HaveField("Status.Phase", v1alpha1.SessionRunning)))
 
 		Expect(patch(second, `{"spec":{"cancel":true}}`)).To(Succeed())
-		Eventually(current(second)).Should(And(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled), HaveField("Status.StartTime", BeNil())))
+		Eventually(current(second)).
+			Should(And(have.Ended(v1alpha1.TurnCancelled, reason.Cancelled), HaveField("Status.StartTime", BeNil())))
 		Eventually(current(third)).Should(busyWith(first))
 
 		release()
 		Eventually(current(third)).Should(And(have.Succeeded(), have.NoCondition(v1alpha1.ConditionSessionBusy)))
 		Eventually(current(session)).Should(And(have.Ready(), have.NoCondition(v1alpha1.ConditionSessionBusy),
-			HaveField("Status.Phase", v1alpha1.SessionIdle), HaveField("Status.Usage", &v1alpha1.Usage{Requests: 2, InputTokens: 200, OutputTokens: 20})))
+			HaveField("Status.Phase", v1alpha1.SessionIdle), HaveField("Status.Usage",
+				&v1alpha1.Usage{Requests: 2, InputTokens: 200, OutputTokens: 20})))
 		Expect(fakeEngine.Prompts()).To(Equal([]string{"first", "Third."}))
 	})
 
@@ -145,7 +148,8 @@ var _ = Describe("a Turn", func() {
 			turn.Status = v1alpha1.TurnStatus{Phase: v1alpha1.TurnPending}
 			Expect(api.Status().Update(ctx, turn)).To(Succeed())
 			Eventually(current(turn)).Should(have.Succeeded())
-			Expect(turn.Status).To(And(HaveField("Output", before.Output), HaveField("Usage", before.Usage), HaveField("LastSeq", before.LastSeq)))
+			Expect(turn.Status).
+				To(And(HaveField("Output", before.Output), HaveField("Usage", before.Usage), HaveField("LastSeq", before.LastSeq)))
 			Expect(modelPrompts()).To(HaveLen(1))
 		})
 

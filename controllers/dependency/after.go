@@ -66,7 +66,8 @@ func checkMet(turn *v1alpha1.Turn, dependencies []*v1alpha1.Turn) error {
 	for i, found := range dependencies {
 		mustSucceed := turn.Spec.After[i].Condition != v1alpha1.ConditionFinished
 		if found != nil && found.Finished() && mustSucceed && found.Status.Phase != v1alpha1.TurnSucceeded {
-			return problem.New(reason.DependencyFailed, "Turn %q, which spec.after names, ended with %s. Solve that, and create both again.",
+			return problem.New(reason.DependencyFailed,
+				"Turn %q, which spec.after names, ended with %s. Solve that, and create both again.",
 				found.Name, found.Status.Condition(v1alpha1.ConditionFinished).Reason)
 		}
 	}
@@ -76,7 +77,8 @@ func checkMet(turn *v1alpha1.Turn, dependencies []*v1alpha1.Turn) error {
 			return problem.New(reason.DependencyPending, "Turn %q, which spec.after names, does not exist. Apply it.", name)
 		}
 		if !found.Finished() {
-			return problem.New(reason.DependencyPending, "Turn %q, which spec.after names, has yet to finish. This one starts after it.", name)
+			return problem.New(reason.DependencyPending,
+				"Turn %q, which spec.after names, has yet to finish. This one starts after it.", name)
 		}
 	}
 	return nil
@@ -100,7 +102,8 @@ func Prompt(ctx context.Context, live client.Reader, turn *v1alpha1.Turn) (strin
 	var outputs []previous.Output
 	for _, each := range dependencies {
 		cutByModel := each.Status.Condition(v1alpha1.ConditionFinished).Reason == reason.MaxTokensReached
-		outputs = append(outputs, previous.Output{Name: each.Name, Text: each.Status.Output, Cut: each.Status.OutputTruncated || cutByModel})
+		cut := each.Status.OutputTruncated || cutByModel
+		outputs = append(outputs, previous.Output{Name: each.Name, Text: each.Status.Output, Cut: cut})
 	}
 	prompt, err := previous.Expand(turn.Spec.Prompt, outputs)
 	if err != nil {

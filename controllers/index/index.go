@@ -75,7 +75,8 @@ func keyIf(included bool, key string) []string {
 
 // Register adds the indexes to a cache. Call it once for each manager.
 func Register(ctx context.Context, cache client.FieldIndexer) error {
-	for _, index := range []Turns{TurnsBySession, UnfinishedTurnsBySession, SteeringTurnsBySession, WaitingTurnsByDependency, OpenTurnsByNode} {
+	ofTurns := []Turns{TurnsBySession, UnfinishedTurnsBySession, SteeringTurnsBySession, WaitingTurnsByDependency, OpenTurnsByNode}
+	for _, index := range ofTurns {
 		keys := func(object client.Object) []string { return index.keys(object.(*v1alpha1.Turn)) }
 		if err := cache.IndexField(ctx, &v1alpha1.Turn{}, index.name, keys); err != nil {
 			return err
@@ -93,13 +94,17 @@ func Register(ctx context.Context, cache client.FieldIndexer) error {
 // List returns the Turns under the key's name, in the key's namespace. A key without a namespace is for all namespaces.
 func (i Turns) List(ctx context.Context, cache client.Reader, key client.ObjectKey) ([]v1alpha1.Turn, error) {
 	var turns v1alpha1.TurnList
-	err := cache.List(ctx, &turns, client.InNamespace(key.Namespace), client.MatchingFields{i.name: key.Name}, client.UnsafeDisableDeepCopy)
+	err := cache.List(ctx, &turns, lookup(i.name, key)...)
 	return turns.Items, err
 }
 
 // List returns the Sessions under the key's name, in the key's namespace. A key without a namespace is for all namespaces.
 func (i Sessions) List(ctx context.Context, cache client.Reader, key client.ObjectKey) ([]v1alpha1.Session, error) {
 	var sessions v1alpha1.SessionList
-	err := cache.List(ctx, &sessions, client.InNamespace(key.Namespace), client.MatchingFields{i.name: key.Name}, client.UnsafeDisableDeepCopy)
+	err := cache.List(ctx, &sessions, lookup(i.name, key)...)
 	return sessions.Items, err
+}
+
+func lookup(index string, key client.ObjectKey) []client.ListOption {
+	return []client.ListOption{client.InNamespace(key.Namespace), client.MatchingFields{index: key.Name}, client.UnsafeDisableDeepCopy}
 }

@@ -44,7 +44,8 @@ func (r *nodeAgentReconciler) updateModels(ctx context.Context, agent *v1alpha1.
 		if _, isProblem := problem.As(err); err != nil && !isProblem {
 			return err
 		}
-		agent.Status.Models = append(agent.Status.Models, v1alpha1.ModelCheck{Check: status.NewCheck(declared.Name, err), Values: model.Values()})
+		check := v1alpha1.ModelCheck{Check: status.NewCheck(declared.Name, err), Values: model.Values()}
+		agent.Status.Models = append(agent.Status.Models, check)
 	}
 	return nil
 }
@@ -65,7 +66,8 @@ func (r *nodeAgentReconciler) checkProtections() (checks []v1alpha1.Check) {
 	for _, protection := range r.Node.Workspaces().Host.Protections() {
 		var err error
 		if !protection.Active {
-			err = problem.New(reason.ConfinementUnavailable, "The agent can %s. To prevent that, use %s.", protection.Without, protection.Needs)
+			err = problem.New(reason.ConfinementUnavailable, "The agent can %s. To prevent that, use %s.",
+				protection.Without, protection.Needs)
 		}
 		checks = append(checks, status.NewCheck(protection.Name, err))
 	}

@@ -60,7 +60,8 @@ func (r *nodeAgentReconciler) Reconcile(ctx context.Context, req ctrl.Request) (
 		return ctrl.Result{}, err
 	}
 	if agent == nil {
-		return ctrl.Result{}, client.IgnoreAlreadyExists(r.api.Create(ctx, &v1alpha1.NodeAgent{ObjectMeta: metav1.ObjectMeta{Name: r.Name}}))
+		agent = &v1alpha1.NodeAgent{ObjectMeta: metav1.ObjectMeta{Name: r.Name}}
+		return ctrl.Result{}, client.IgnoreAlreadyExists(r.api.Create(ctx, agent))
 	}
 	if r.Member != nil && agent.Silent() { // Without a fresh Lease, the controller would mark the node as silent again.
 		if err := r.Member.Heartbeat.Renew(ctx); err != nil {

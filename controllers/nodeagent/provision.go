@@ -121,7 +121,8 @@ func (r reconciler) forkPoint(ctx context.Context, source *v1alpha1.Session, nam
 	}
 	if record == nil {
 		return "", problem.New(reason.InvalidConfiguration,
-			"spec.forkFrom.turnName is %q, which never ran in Session %q. Create this Session again with a Turn that did.", name, source.Name)
+			"spec.forkFrom.turnName is %q, which never ran in Session %q. Create this Session again with a Turn that did.",
+			name, source.Name)
 	}
 	return record.UID, nil
 }

@@ -157,7 +157,8 @@ func repositoriesOf(layout *workspace.Layout) (repositories []v1alpha1.Repositor
 		return nil
 	}
 	for _, checkout := range layout.Repositories {
-		repositories = append(repositories, v1alpha1.RepositoryStatus{Name: checkout.Name, Commit: checkout.Commit, Missing: checkout.Missing})
+		repositories = append(repositories,
+			v1alpha1.RepositoryStatus{Name: checkout.Name, Commit: checkout.Commit, Missing: checkout.Missing})
 	}
 	return repositories
 }

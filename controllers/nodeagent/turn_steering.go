@@ -39,7 +39,8 @@ func (r *turnReconciler) steer(ctx context.Context, turn *v1alpha1.Turn) error {
 	if err := r.addFinalizer(ctx, turn, session); err != nil {
 		return err
 	}
-	r.Node.Steer(session.ID(), nodeturn.Steering{Key: client.ObjectKeyFromObject(turn), UID: turn.UID, Order: turn.Status.Order, Prompt: prompt})
+	message := nodeturn.Steering{Key: client.ObjectKeyFromObject(turn), UID: turn.UID, Order: turn.Status.Order, Prompt: prompt}
+	r.Node.Steer(session.ID(), message)
 	return problem.New(reason.SteerPending, "The prompt goes into Turn %q after its present model request and tools.", running)
 }
 

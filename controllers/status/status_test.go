@@ -43,9 +43,11 @@ var _ = DescribeTable("a Turn's record shows as", func(record events.Turn, want 
 	Expect(Settled(turn)).To(Equal(settled))
 },
 	Entry("running", events.Turn{FirstSeq: 1}, have.Running(), false),
-	Entry("rate limited", events.Turn{RateLimit: "429"}, have.Condition(v1alpha1.ConditionFinished, "False", reason.RateLimited, "429"), false),
+	Entry("rate limited", events.Turn{RateLimit: "429"}, have.Condition(v1alpha1.ConditionFinished, "False", reason.RateLimited, "429"),
+		false),
 	Entry("waiting for approval", events.Turn{PendingApproval: new(events.NewToolUse("bash", []byte(`{}`)))},
-		And(have.Condition(v1alpha1.ConditionApprovalPending, "True", reason.ApprovalPending), HaveField("Status.Approval.Tool", "bash")), false),
+		And(have.Condition(v1alpha1.ConditionApprovalPending, "True", reason.ApprovalPending),
+			HaveField("Status.Approval.Tool", "bash")), false),
 	Entry("succeeded", events.Turn{FirstSeq: 1, LastSeq: 2, Reason: reason.Completed}, have.Succeeded(), true),
 	Entry("timed out", events.Turn{Reason: reason.TimedOut}, have.Ended(v1alpha1.TurnTimedOut, reason.TimedOut), true),
 	Entry("failed, with its log still open", events.Turn{FirstSeq: 1, Reason: reason.StorageFailed},

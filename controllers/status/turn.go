@@ -92,7 +92,8 @@ func markApprovalPending(turn *v1alpha1.Turn, call *events.Event) {
 		fmt.Sprintf("The agent asks to call %s with %s\nDecide with piloop approve, or deny, -n %s turn/%s %s",
 			call.Name, input, turn.Namespace, turn.Name, call.ID))
 	if len(input) > maxApprovalBytes {
-		input = clip.Middle(input, maxApprovalBytes) + "\nThis is cut. Read all of it first, in the transcript: piloop logs turn/" + turn.Name
+		input = clip.Middle(input, maxApprovalBytes) +
+			"\nThis is cut. Read all of it first, in the transcript: piloop logs turn/" + turn.Name
 	}
 	turn.Status.Approval = &v1alpha1.Approval{ToolUseID: call.ID, Tool: call.Name, Input: input}
 }

@@ -49,7 +49,11 @@ func Up(ctx context.Context, opts Options) error {
 
 func up(ctx, lifetime context.Context, opts Options, agent nodeagent.Options) error {
 	control := newControl(agent.Node, opts.IdleTimeout, opts.Replaceable)
-	api, err := embedded.Start(lifetime, embedded.Options{Dir: opts.Dir, OnRequest: control.beginRequest, Configure: subresources.Configure})
+	api, err := embedded.Start(lifetime, embedded.Options{
+		Dir:       opts.Dir,
+		OnRequest: control.beginRequest,
+		Configure: subresources.Configure,
+	})
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,8 @@ func ResolveModel(declared v1alpha1.Model, sources Sources) (models.Facts, error
 	case err != nil:
 		return models.Facts{}, invalidModel(declared.Name, "%v", err)
 	case !goodEnough:
-		return facts, problem.New(reason.WaitingForNode, "The node is asking the endpoint of model %q for its context window.", declared.Name)
+		return facts, problem.New(reason.WaitingForNode,
+			"The node is asking the endpoint of model %q for its context window.", declared.Name)
 	case facts.ContextWindow < models.MinContextWindow:
 		return facts, invalidModel(declared.Name, "its context window has %d tokens, and an agent needs at least %d. "+
 			"Start its server with more, as with OLLAMA_CONTEXT_LENGTH=32768 or llama-server -c 32768",
@@ -73,7 +74,8 @@ func (s Sources) expand(located v1alpha1.Model) (engine.Model, error) {
 	}
 	if unset := s.unsetVariables(located); len(unset) > 0 {
 		return engine.Model{}, invalidModel(model.Name,
-			"the node agent's environment has no value for ${%s}. Export it where piloop starts, and restart piloop", strings.Join(unset, "}, ${"))
+			"the node agent's environment has no value for ${%s}. Export it where piloop starts, and restart piloop",
+			strings.Join(unset, "}, ${"))
 	}
 	return model, checkExpanded(model, located)
 }

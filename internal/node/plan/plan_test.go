@@ -18,7 +18,8 @@ import (
 
 func getenv(name string) string {
 	return map[string]string{
-		"HOST": "llm.test", "KEY": " sk-secret\r\n", "NESTED": "${KEY}", "BLANK": " ", "TWO_LINES": "sk-secret\nmore", "NO_SCHEME": "sk-secret:11434",
+		"HOST": "llm.test", "KEY": " sk-secret\r\n", "NESTED": "${KEY}", "BLANK": " ",
+		"TWO_LINES": "sk-secret\nmore", "NO_SCHEME": "sk-secret:11434",
 	}[name]
 }
 
@@ -31,7 +32,8 @@ var sources = endpointSays(models.EndpointInfo{}, true)
 var _ = Describe("ResolveModel", func() {
 	It("resolves placeholders once, without the space around their values", func() {
 		Expect(ResolveModel(v1alpha1.Model{Name: "m", BaseURL: "https://${HOST}/v1", APIKey: "${KEY}"}, sources)).To(And(
-			HaveField("ID", "m"), HaveField("BaseURL", "https://llm.test/v1"), HaveField("APIKey", "sk-secret"), HaveField("ContextWindow", int64(128000))))
+			HaveField("ID", "m"), HaveField("BaseURL", "https://llm.test/v1"), HaveField("APIKey", "sk-secret"), HaveField("ContextWindow",
+				int64(128000))))
 		Expect(ResolveModel(v1alpha1.Model{BaseURL: "http://h", APIKey: "${NESTED}"}, sources)).To(HaveField("APIKey", "${KEY}"))
 	})
 
@@ -40,8 +42,10 @@ var _ = Describe("ResolveModel", func() {
 		_, err := ResolveModel(local, endpointSays(models.EndpointInfo{}, false))
 		Expect(err).To(HaveField("Reason", reason.WaitingForNode))
 		_, err = ResolveModel(local, endpointSays(models.EndpointInfo{ContextWindow: 4096}, true))
-		Expect(err).To(And(HaveField("Reason", reason.InvalidConfiguration), HaveField("Message", ContainSubstring("OLLAMA_CONTEXT_LENGTH"))))
-		Expect(ResolveModel(v1alpha1.Model{Name: "claude-sonnet-5-5", APIKey: "${KEY}"}, endpointSays(models.EndpointInfo{}, false))).To(HaveField("ContextWindow", int64(1_000_000)))
+		Expect(err).
+			To(And(HaveField("Reason", reason.InvalidConfiguration), HaveField("Message", ContainSubstring("OLLAMA_CONTEXT_LENGTH"))))
+		Expect(ResolveModel(v1alpha1.Model{Name: "claude-sonnet-5-5", APIKey: "${KEY}"}, endpointSays(models.EndpointInfo{}, false))).
+			To(HaveField("ContextWindow", int64(1_000_000)))
 	})
 
 	DescribeTable("names what is wrong, and never a value", func(baseURL, key, message string) {
@@ -82,12 +86,13 @@ var _ = Describe("Turn", func() {
 		in.Settings.Spec.Models[2].ID = "claude-haiku-4-5"
 		in.Agent.Spec.Model, in.Agent.Spec.Subagents = "haiku", []v1alpha1.ObjectName{"helper"}
 		in.Subagents = []*v1alpha1.Agent{{Spec: v1alpha1.AgentSpec{Model: "opus"}}}
-		Expect(Turn(in)).To(And(HaveField("Turn.Model.Name", "agents"), HaveField("Subagents", HaveExactElements(HaveField("Model", "agents")))))
+		Expect(Turn(in)).
+			To(And(HaveField("Turn.Model.Name", "agents"), HaveField("Subagents", HaveExactElements(HaveField("Model", "agents")))))
 		in.Agent.Spec.Model = "opus"
 		Expect(Turn(in)).To(HaveField("Turn.Model.Name", "first"))
 	})
 
-	DescribeTable("takes the nearest level of thinking that the model has", func(id string, agents, sessions v1alpha1.ThinkingLevel, want string) {
+	DescribeTable("takes the model's nearest thinking level", func(id string, agents, sessions v1alpha1.ThinkingLevel, want string) {
 		in.Settings.Spec.Models[0].ID, in.Agent.Spec.Thinking, in.Session.Spec.Thinking = id, agents, sessions
 		Expect(Turn(in)).To(HaveField("Turn.Thinking", want))
 	},
@@ -100,9 +105,11 @@ var _ = Describe("Turn", func() {
 	)
 
 	It("refuses a policy for an MCP tool on Pi", func() {
-		in.Agent.Spec.MCPServers = []v1alpha1.MCPServer{{Name: "db", Tools: []v1alpha1.MCPTool{{Name: "drop", PermissionPolicy: v1alpha1.PolicyAlwaysAsk}}}}
+		in.Agent.Spec.MCPServers = []v1alpha1.MCPServer{{Name: "db",
+			Tools: []v1alpha1.MCPTool{{Name: "drop", PermissionPolicy: v1alpha1.PolicyAlwaysAsk}}}}
 		_, err := Turn(in)
-		Expect(err).To(And(HaveField("Reason", reason.ToolPolicyNotSupported), HaveField("Message", ContainSubstring("(db) has always_ask"))))
+		Expect(err).
+			To(And(HaveField("Reason", reason.ToolPolicyNotSupported), HaveField("Message", ContainSubstring("(db) has always_ask"))))
 	})
 
 	It("takes each cap of a budget from Settings, unless the Session has its own", func() {
@@ -139,7 +146,8 @@ var _ = Describe("Turn", func() {
 
 	It("hides the keys of all models, and a token in a URL, but not a host's name", func() {
 		in.Settings.Spec.Models[1].APIKey, in.Settings.Spec.Models[2].BaseURL = "${KEY}", "https://${HOST}/${NO_SCHEME}"
-		Expect(Turn(in)).To(HaveField("Workspace.Secrets", And(ContainElements("sk-secret", "sk-secret:11434"), Not(ContainElement("llm.test")))))
+		Expect(Turn(in)).
+			To(HaveField("Workspace.Secrets", And(ContainElements("sk-secret", "sk-secret:11434"), Not(ContainElement("llm.test")))))
 	})
 
 	It("lists the models when the chosen one is unknown", func() {

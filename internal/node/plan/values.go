@@ -43,7 +43,8 @@ func (r *resolver) read(
 	case apierrors.IsForbidden(err):
 		return nil, problem.New(reason.AccessDenied,
 			"The node agents may not read Secrets and ConfigMaps, such as %q, in namespace %s. To allow that: "+
-				"kubectl create rolebinding piloop-node -n %[2]s --clusterrole=piloop-node-secrets --serviceaccount=piloop-system:piloop-node",
+				"kubectl create rolebinding piloop-node -n %[2]s "+
+				"--clusterrole=piloop-node-secrets --serviceaccount=piloop-system:piloop-node",
 			name, r.namespace)
 	}
 	return data, err

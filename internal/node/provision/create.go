@@ -64,7 +64,8 @@ func (p *Provisioner) copySource(ctx context.Context, request Request) error {
 	source := request.Fork.Source
 	err := p.Sessions.BeginCopy(ctx, source)
 	if errors.Is(err, session.ErrDeleted) {
-		return problem.New(reason.SessionNotFound, "Session %q, which this one is to be forked from, was deleted.", request.Fork.SourceKey.Name)
+		return problem.New(reason.SessionNotFound, "Session %q, which this one is to be forked from, was deleted.",
+			request.Fork.SourceKey.Name)
 	}
 	if err != nil {
 		return err

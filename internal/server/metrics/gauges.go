@@ -17,20 +17,21 @@ import (
 
 const scrapeTimeout = 5 * time.Second
 
-// gauges measures at each scrape. It describes nothing ahead, which Prometheus's library allows.
+// gauges is a Prometheus collector that measures at each scrape. It is an unchecked one, whose Describe is empty.
 type gauges func(report)
 
 func (gauges) Describe(chan<- *prometheus.Desc)        {}
 func (g gauges) Collect(into chan<- prometheus.Metric) { g(into) }
 
+// report takes the gauges of one scrape.
 type report chan<- prometheus.Metric
 
-func (r report) one(name, help string, value int64) {
+func (r report) gauge(name, help string, value int64) {
 	r <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, float64(value))
 }
 
-// each reports the listed values of the label, zeros included, and no other.
-func (r report) each(name, help, label string, counts map[string]int, values ...string) {
+// perLabel reports a gauge for each of the listed values of a label, even where its count is zero.
+func (r report) perLabel(name, help, label string, counts map[string]int, values ...string) {
 	desc := prometheus.NewDesc(name, help, []string{label}, nil)
 	for _, value := range values {
 		r <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(counts[value]), value)
@@ -41,14 +42,14 @@ func (r report) each(name, help, label string, counts map[string]int, values ...
 func WatchNode(dataDir string, slots int, running func() int) error {
 	meter := &disk.Meter{Dir: dataDir}
 	return metrics.Registry.Register(gauges(func(r report) {
-		r.one("piloop_turn_slots", "How many Turns the node can run at once.", int64(slots))
-		r.one("piloop_turns_running", "Turns that run on the node.", int64(running()))
+		r.gauge("piloop_turn_slots", "How many Turns the node can run at once.", int64(slots))
+		r.gauge("piloop_turns_running", "Turns that run on the node.", int64(running()))
 		if bytes, known := meter.Bytes(); known {
-			r.one("piloop_disk_used_bytes", "The size of the files in the data directory.", bytes)
+			r.gauge("piloop_disk_used_bytes", "The size of the files in the data directory.", bytes)
 		}
 		if space, err := disk.SpaceAt(dataDir); err == nil {
-			r.one("piloop_disk_free_bytes", "Free space on the data directory's file system.", space.Free)
-			r.one("piloop_disk_size_bytes", "The size of the data directory's file system.", space.Size)
+			r.gauge("piloop_disk_free_bytes", "Free space on the data directory's file system.", space.Free)
+			r.gauge("piloop_disk_size_bytes", "The size of the data directory's file system.", space.Size)
 		}
 	}))
 }
@@ -71,19 +72,20 @@ func WatchResources(cache client.Reader) error {
 }
 
 func (r report) sessions(all []v1alpha1.Session) {
-	phases, holding := map[string]int{}, map[string]int64{}
+	phases, trueConditions := map[string]int{}, map[string]int64{}
 	for i := range all {
 		phases[string(all[i].Status.Phase)]++
 		for _, condition := range all[i].Status.Conditions {
 			if condition.Status == metav1.ConditionTrue {
-				holding[condition.Type]++
+				trueConditions[condition.Type]++
 			}
 		}
 	}
-	r.each("piloop_sessions", "Sessions in each phase.", "phase", phases,
+	r.perLabel("piloop_sessions", "Sessions in each phase.", "phase", phases,
 		string(v1alpha1.SessionPending), string(v1alpha1.SessionIdle), string(v1alpha1.SessionRunning), string(v1alpha1.SessionStopped))
-	r.one("piloop_sessions_busy", "Sessions that hold back a Turn.", holding[v1alpha1.ConditionSessionBusy])
-	r.one("piloop_sessions_cleanup_pending", "Sessions whose processes have outlasted their Turn.", holding[v1alpha1.ConditionCleanupPending])
+	r.gauge("piloop_sessions_busy", "Sessions that hold back a Turn.", trueConditions[v1alpha1.ConditionSessionBusy])
+	r.gauge("piloop_sessions_cleanup_pending", "Sessions whose processes have outlasted their Turn.",
+		trueConditions[v1alpha1.ConditionCleanupPending])
 }
 
 func (r report) turns(all []v1alpha1.Turn) {
@@ -91,7 +93,7 @@ func (r report) turns(all []v1alpha1.Turn) {
 	for i := range all {
 		reasons[all[i].Status.Condition(v1alpha1.ConditionSucceeded).Reason]++
 	}
-	r.each("piloop_turns_waiting", "Turns that wait, for each reason.", "reason", reasons, reason.Waits...)
+	r.perLabel("piloop_turns_waiting", "Turns that wait, for each reason.", "reason", reasons, reason.Waits...)
 }
 
 func (r report) nodes(all []v1alpha1.NodeAgent) {
@@ -105,5 +107,6 @@ func (r report) nodes(all []v1alpha1.NodeAgent) {
 			states[other]++
 		}
 	}
-	r.each("piloop_node_agents", "Node agents in each state.", "state", states, reason.Ready, reason.NodeDraining, reason.NodeUnreachable, other)
+	r.perLabel("piloop_node_agents", "Node agents in each state.", "state", states,
+		reason.Ready, reason.NodeDraining, reason.NodeUnreachable, other)
 }

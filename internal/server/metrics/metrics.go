@@ -22,9 +22,12 @@ var (
 
 	Launches = counter("piloop_turn_launches_total", "Turns whose engine was waiting for them, or had to start.", "from")
 
-	QueueWait    = histogram("piloop_turn_queue_wait_seconds", "From a Turn's creation, which is known to the second, to its start.", 1, 2, 5, 15, 60, 300, 1800, 7200, 86400)
-	FirstRequest = histogram("piloop_turn_first_request_seconds", "From a Turn's start to its first model request.", .025, .05, .1, .25, .5, 1, 2.5, 5, 15)
-	Duration     = histogram("piloop_turn_duration_seconds", "From a Turn's start to its outcome.", 1, 5, 15, 60, 180, 600, 1800, 3600, 14400)
+	QueueWait = histogram("piloop_turn_queue_wait_seconds", "From a Turn's creation, which is known to the second, to its start.",
+		1, 2, 5, 15, 60, 300, 1800, 7200, 86400)
+	FirstRequest = histogram("piloop_turn_first_request_seconds", "From a Turn's start to its first model request.",
+		.025, .05, .1, .25, .5, 1, 2.5, 5, 15)
+	Duration = histogram("piloop_turn_duration_seconds", "From a Turn's start to its outcome.",
+		1, 5, 15, 60, 180, 600, 1800, 3600, 14400)
 
 	tokens = counter("piloop_tokens_total", "Tokens that models have read and written.", "model", "kind")
 	cost   = counter("piloop_cost_usd_total", "The cost of the requests to models with prices.", "model")
@@ -36,7 +39,7 @@ const (
 	Cold    = "cold"
 )
 
-// A counter that appears with its first count hides that count from rate.
+// Each counter starts at zero, because Prometheus's rate() misses the count with which a series first appears.
 func init() {
 	for _, code := range reason.Outcomes {
 		Finished.WithLabelValues(code)
@@ -61,7 +64,7 @@ func Handler() http.Handler {
 // Usage counts what is spent on one model.
 type Usage struct{ model string }
 
-// UsageOf takes the model's name in Settings.
+// UsageOf returns the Usage of the model with this name in Settings.
 func UsageOf(model string) Usage {
 	usage := Usage{model}
 	usage.add(events.Totals{})
@@ -77,7 +80,10 @@ func (u Usage) Count(event events.Event) {
 
 func (u Usage) add(spent events.Totals) {
 	for kind, count := range map[string]int64{
-		"input": spent.InputTokens, "output": spent.OutputTokens, "cache_read": spent.CacheReadTokens, "cache_write": spent.CacheWriteTokens,
+		"input":       spent.InputTokens,
+		"output":      spent.OutputTokens,
+		"cache_read":  spent.CacheReadTokens,
+		"cache_write": spent.CacheWriteTokens,
 	} {
 		tokens.WithLabelValues(u.model, kind).Add(float64(max(count, 0)))
 	}
