@@ -137,7 +137,7 @@ var _ = Describe("a cloned repository", Ordered, ContinueOnFailure, func() {
 		DeferCleanup(server.Close)
 		authorities := filepath.Join(GinkgoT().TempDir(), "ca.pem")
 		write(authorities, server.Certificate)
-		c = up(newHost("SSL_CERT_FILE="+authorities), append(modelFlags(), "--engine=builtin")...)
+		c = up(newHost("SSL_CERT_FILE="+authorities, withoutPi()), append(modelFlags(), "--engine=builtin")...)
 		app = v1alpha1.Repository{Name: "app", URL: server.HTTPS + "/app.git",
 			SecretName: c.secret("default", "https", map[string]string{"password": gitserver.Password + "\n"})}
 	})

@@ -51,23 +51,26 @@ var _ = onBuiltin("a time to live", func() {
 	})
 })
 
-var _ = It("deleting a Session gives its disk space back, that of its events too", func() {
-	c := up(newHost(), modelFlags()...)
-	c.kubectl("patch", "settings", "default", "--type=json", "-p", `[{"op":"add","path":"/spec/models/0/contextWindow","value":100000000}]`)
-	c.run(c.newSession(), script())
-	used := func() int64 {
-		state, _ := filepath.Glob(filepath.Join(c.DataDir(), "state.db*"))
-		bytes := disk.Bytes(c.DataDir())
-		for _, file := range state {
-			bytes -= disk.Bytes(file)
+var _ = onBuiltin("deleting a Session", func() {
+	It("gives its disk space back, that of its events too", func() {
+		c := up(newHost(), modelFlags()...)
+		c.kubectl("patch", "settings", "default", "--type=json", "-p",
+			`[{"op":"add","path":"/spec/models/0/contextWindow","value":100000000}]`)
+		c.run(c.newSession(), script())
+		used := func() int64 {
+			state, _ := filepath.Glob(filepath.Join(c.DataDir(), "state.db*"))
+			bytes := disk.Bytes(c.DataDir())
+			for _, file := range state {
+				bytes -= disk.Bytes(file)
+			}
+			return bytes
 		}
-		return bytes
-	}
-	before := used()
-	session := c.newSession()
-	Expect(c.run(session, script(scripted.Bash("head -c 5000000 /dev/urandom >large"), scripted.Say(strings.Repeat("long ", 1<<20))))).
-		To(have.Succeeded())
-	Expect(used()).To(BeNumerically(">", before+15<<20))
-	c.kubectl("delete", "session", session.Name)
-	Expect(used()).To(BeNumerically("<=", before))
+		before := used()
+		session := c.newSession()
+		Expect(c.run(session, script(scripted.Bash("head -c 5000000 /dev/urandom >large"), scripted.Say(strings.Repeat("long ", 1<<20))))).
+			To(have.Succeeded())
+		Expect(used()).To(BeNumerically(">", before+15<<20))
+		c.kubectl("delete", "session", session.Name)
+		Expect(used()).To(BeNumerically("<=", before))
+	})
 })

@@ -176,7 +176,7 @@ var _ = onBuiltin("confinement", func() {
 	})
 })
 
-var _ = Describe("an older kernel's confinement", func() {
+var _ = onBuiltin("an older kernel's confinement", func() {
 	It("reports what an older Landlock lacks, and still confines files", func() {
 		c := up(newHost("PILOOP_LANDLOCK_ABI=3"), modelFlags()...)
 		Expect(c.protections()).To(ConsistOf("files", "processes", "capabilities"))

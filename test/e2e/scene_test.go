@@ -105,6 +105,9 @@ var _ = It("the dashboard's scene fits wide and narrow screens, in both themes",
 		t.do(chromedp.EmulateViewport(look.width, 860))
 		for name, url := range map[string]string{"overview": link, "transcript": page,
 			"timeline": page + "?view=timeline&turn=" + c.turnNumbered(session, 1), "diff": page + "?view=diff"} {
+			if look.name == "dark" && name != "overview" && *screenshots == "" {
+				continue // The themes differ only in their colours.
+			}
 			t.visit(url)
 			Expect(t.value(`document.documentElement.scrollWidth <= innerWidth`)()).To(BeTrue(), name)
 			Expect(t.value(unnamedControls)()).To(BeZero(), "each control has a name")

@@ -142,9 +142,9 @@ var _ = Describe("a standby", Ordered, ContinueOnFailure, func() {
 		Entry("its own life", func() { Expect(syscall.Kill(standby, syscall.SIGKILL)).To(Succeed()) }, ""),
 	)
 
-	It("is replaced ahead of the next Turn", func() {
+	It("is replaced ahead of the next Turn after a change to a resource", func() {
 		standby = c.awaitStandby(session)
-		write(inWork("app/AGENTS.md"), "Changed.")
+		patch("agent/"+agent, `{"spec":{"system":"Changed again."}}`)
 		Eventually(c.piOf).WithArguments(session).ShouldNot(BeElementOf(0, standby))
 		replacement := c.awaitStandby(session)
 		ranIn, _ := c.runAndFindPi(session)

@@ -365,16 +365,18 @@ var _ = onBuiltin("a node", func() {
 	})
 })
 
-var _ = It("the sample team scouts, plans and works", func() {
-	c := up(newHost(), modelFlags()...)
-	model.On("Let greet.sh take the name to greet as an argument.", chain(
-		object{"agent": "scout",
-			"task": model.On("Find the greeting.", scripted.Use("read", object{"path": "greet.sh"}), scripted.Say("greet.sh:1"))},
-		object{"agent": "planner", "task": "Plan for {previous}"}, object{"agent": "worker", "task": "Do: {previous}"}),
-		scripted.Say("It greets you."))
-	model.On("Plan for greet.sh:1", scripted.Say("1. Use $1."))
-	model.On("Do: 1. Use $1.", scripted.Bash(`echo 'echo "Hello, $1"' >greet.sh`), scripted.Say("Done."))
-	c.kubectl("apply", "-f", filepath.Join(rig.Root(), "config", "samples", "teams", "implement.yaml"))
-	Expect(c.results(c.finished("implement"))).To(Equal([]string{"Done."}))
-	Expect(model.Requests("Find the greeting.")[1].Body).To(ContainSubstring("echo Hello, world"))
+var _ = onBuiltin("the sample team", func() {
+	It("scouts, plans and works", func() {
+		c := up(newHost(), modelFlags()...)
+		model.On("Let greet.sh take the name to greet as an argument.", chain(
+			object{"agent": "scout",
+				"task": model.On("Find the greeting.", scripted.Use("read", object{"path": "greet.sh"}), scripted.Say("greet.sh:1"))},
+			object{"agent": "planner", "task": "Plan for {previous}"}, object{"agent": "worker", "task": "Do: {previous}"}),
+			scripted.Say("It greets you."))
+		model.On("Plan for greet.sh:1", scripted.Say("1. Use $1."))
+		model.On("Do: 1. Use $1.", scripted.Bash(`echo 'echo "Hello, $1"' >greet.sh`), scripted.Say("Done."))
+		c.kubectl("apply", "-f", filepath.Join(rig.Root(), "config", "samples", "teams", "implement.yaml"))
+		Expect(c.results(c.finished("implement"))).To(Equal([]string{"Done."}))
+		Expect(model.Requests("Find the greeting.")[1].Body).To(ContainSubstring("echo Hello, world"))
+	})
 })

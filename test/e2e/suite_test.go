@@ -26,12 +26,11 @@ func TestE2E(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(time.Minute)
 	SetDefaultEventuallyPollingInterval(pollInterval)
-	SetDefaultConsistentlyPollingInterval(pollInterval)
 	RunSpecs(t, "e2e")
 }
 
 // pollInterval leaves the processor to what is awaited: most polls are requests to an API server.
-const pollInterval = 50 * time.Millisecond
+const pollInterval = 100 * time.Millisecond
 
 const dummyKey = "sk-dummy-0123456789"
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	lua "github.com/yuin/gopher-lua"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
@@ -17,21 +18,30 @@ var asKStatus = map[string]kstatus.Status{
 	"Progressing": kstatus.InProgressStatus, "Degraded": kstatus.FailedStatus,
 }
 
-// argoHealth runs the shipped health check in the interpreter that Argo CD has, with no library but the base.
-func argoHealth(kind string, object map[string]any) (kstatus.Status, error) {
-	var patch struct{ Data map[string]string }
+// healthChecks returns the shipped scripts, by their key in Argo CD's ConfigMap.
+var healthChecks = sync.OnceValues(func() (map[string]string, error) {
 	content, err := os.ReadFile(filepath.Join(rig.Root(), "config", "monitoring", "argocd.yaml"))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
+	var patch struct{ Data map[string]string }
 	if err := yaml.Unmarshal(content, &patch); err != nil {
+		return nil, err
+	}
+	return patch.Data, nil
+})
+
+// argoHealth runs the shipped health check in the interpreter that Argo CD has, with no library but the base.
+func argoHealth(kind string, object map[string]any) (kstatus.Status, error) {
+	scripts, err := healthChecks()
+	if err != nil {
 		return "", err
 	}
 	state := lua.NewState(lua.Options{SkipOpenLibs: true})
 	defer state.Close()
 	lua.OpenBase(state)
 	state.SetGlobal("obj", toLua(state, object))
-	if err := state.DoString(patch.Data["resource.customizations.health.piloop.dev_"+kind]); err != nil {
+	if err := state.DoString(scripts["resource.customizations.health.piloop.dev_"+kind]); err != nil {
 		return "", err
 	}
 	return asKStatus[state.GetField(state.Get(-1), "status").String()], nil
