@@ -36,9 +36,9 @@ func everywhere(subject string, specs func(), labels ...string) bool {
 }
 
 // onEachEngine is for behaviour that each engine implements for itself. Each Turn with Pi costs a start of Pi.
-func onEachEngine(subject string, specs func(), labels ...string) bool {
-	Describe(subject+", with Pi,", Label(labels...), specs)
-	return onBuiltin(subject, specs, labels...)
+func onEachEngine(subject string, specs func()) bool {
+	Describe(subject+", with Pi,", specs)
+	return onBuiltin(subject, specs)
 }
 
 // definingBuiltin is set while specs are being defined for the builtin engine.

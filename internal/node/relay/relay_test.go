@@ -122,7 +122,7 @@ func beFailure(code string, retry bool, words string) OmegaMatcher {
 var _ = Describe("the relay", func() {
 	It("exchanges the token for the key, at the one endpoint of the one provider", func() {
 		model := modelOf(engine.OpenAICompletions)
-		model.BaseURL = model.BaseURL + "/?version=2"
+		model.BaseURL += "/?version=2"
 		model.Headers = map[string]string{"X-Team": "a"}
 		t := open(model)
 		Expect(fmt.Sprint(r.ProxiedModel(model, t.Token))).NotTo(ContainSubstring(dummyKey))
