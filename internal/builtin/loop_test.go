@@ -88,8 +88,13 @@ var _ = Describe("a Turn", func() {
 		node.tool.Ask = ask == node.tool.Name
 		node.decision = engine.Decision{Message: "Not now."}
 		Expect(run(ctx, "Go.", call, done)).To(Succeed())
-		Expect(node.asked > 0).To(Equal(asks))
-		Expect(node.last(events.ToolUse).Permission == events.Ask).To(Equal(asks))
+		if asks {
+			Expect(node.asked).To(Equal(1))
+			Expect(node.last(events.ToolUse).Permission).To(Equal(events.Ask))
+		} else {
+			Expect(node.asked).To(BeZero())
+			Expect(node.last(events.ToolUse).Permission).NotTo(Equal(events.Ask))
+		}
 		Expect(node.last(events.ToolResult).Failed()).To(Equal(asks))
 	},
 		Entry("its own tool that asks", "write", write, true),

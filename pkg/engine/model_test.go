@@ -12,7 +12,7 @@ var _ = DescribeTable("NearestLevel", func(model Model, wanted, nearest string) 
 },
 	Entry("is off for a model that does not think", Model{}, "high", ThinkingOff),
 	Entry("keeps a level that the model takes", Model{Reasoning: true}, "low", "low"),
-	Entry("rounds up past a level that the model lacks", Model{Reasoning: true, LevelWords: map[string]*string{"low": nil}}, "low", "medium"),
+	Entry("rounds up past a missing level", Model{Reasoning: true, LevelWords: map[string]*string{"low": nil}}, "low", "medium"),
 	Entry("rounds down if there is none above", Model{Reasoning: true}, "max", "high"),
 	Entry("takes max where it is listed", Model{Reasoning: true, LevelWords: map[string]*string{"max": new("max")}}, "xhigh", "max"),
 )

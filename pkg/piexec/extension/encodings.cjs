@@ -13,7 +13,9 @@ const path = require("node:path");
  */
 function read(given, cwd) {
   if (typeof given !== "string") return undefined;
-  const written = given.startsWith("file://") ? require("node:url").fileURLToPath(given) : given.replace(/^~(?=\/|$)/, require("node:os").homedir());
+  const written = given.startsWith("file://")
+    ? require("node:url").fileURLToPath(given)
+    : given.replace(/^~(?=\/|$)/, require("node:os").homedir());
   const spellings = [written, written.replace(/\p{Zs}/gu, " ")].flatMap((name) => {
     const accents = [name, name.normalize("NFD")];
     return [name, name.replace(/ (AM|PM)\./gi, "\u202F$1."), accents[1], ...accents.map((each) => each.replaceAll("'", "\u2019"))];
@@ -38,7 +40,8 @@ const roughly = (text) => text.normalize("NFKC").replace(/[\s\p{P}\u2212]/gu, ""
  */
 function whyUnsafe(content, edits) {
   if (!isUtf8(content)) {
-    return "it is not UTF-8, and this tool would replace its other bytes. Change it with bash, as with LC_ALL=C sed -i, in its own encoding";
+    return "it is not UTF-8, and this tool would replace its other bytes. " +
+      "Change it with bash, as with LC_ALL=C sed -i, in its own encoding";
   }
   // For text that is only similar, Pi would rewrite the quotes, dashes and spaces of each line that it touches.
   // Any other is left to Pi, since an earlier call of the same answer may yet write it.
@@ -62,7 +65,8 @@ module.exports = function (pi) {
     if (event.toolName !== "read" || event.isError || first?.type !== "text" || !/[\uFFFD\0]/.test(first.text)) return undefined;
     const content = read(event.input.path, context.cwd);
     if (!content || (isUtf8(content) && !content.includes(0))) return undefined;
-    const note = "[This file is not UTF-8 text, so some of it is shown wrongly. Do not write it back from this. Use iconv or xxd to see it as it is.]";
+    const note = "[This file is not UTF-8 text, so some of it is shown wrongly. " +
+      "Do not write it back from this. Use iconv or xxd to see it as it is.]";
     return { content: [{ type: "text", text: `${first.text}\n\n${note}` }] };
   });
 };

@@ -20,7 +20,9 @@ function post(url, body, signal) {
   const headers = { Authorization: `Bearer ${process.env.SANDBASE_PI_API_KEY}` };
   return new Promise((resolve, reject) => {
     const request = require("node:http").request(url, { method: "POST", headers, signal, agent: false }, (response) => {
-      require("node:stream/consumers").text(response).then((text) => (response.statusCode === 200 ? resolve(text) : reject(new Error(text))), reject);
+      require("node:stream/consumers")
+        .text(response)
+        .then((text) => (response.statusCode === 200 ? resolve(text) : reject(new Error(text))), reject);
     });
     request.on("error", reject).end(body);
   });
@@ -46,7 +48,9 @@ function withoutForeignPattern(key, value) {
  * @param {unknown} value
  */
 function refuseRounded(key, value) {
-  if (Number.isInteger(value) && !Number.isSafeInteger(value)) throw new Error(`${key} has too many digits to be passed exactly, so nothing was called`);
+  if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
+    throw new Error(`${key} has too many digits to be passed exactly, so nothing was called`);
+  }
   return value;
 }
 
@@ -67,8 +71,10 @@ module.exports = function (pi) {
       parameters: schema,
       executionMode: sequential ? "sequential" : undefined,
       async execute(_id, input, signal) {
+        calls++;
+        const body = JSON.stringify({ number: calls, name, input }, refuseRounded);
         /** @type {Result} */
-        const { text, images = [], failed } = JSON.parse(await post(url, JSON.stringify({ number: ++calls, name, input }, refuseRounded), signal));
+        const { text, images = [], failed } = JSON.parse(await post(url, body, signal));
         const pictures = images.map((image) => ({ type: /** @type {const} */ ("image"), ...image }));
         if (failed) throw new Error(text);
         return { content: [{ type: "text", text }, ...pictures], details: undefined };

@@ -31,7 +31,10 @@ function textOf(message) {
   if (!("content" in message)) return "";
   if (typeof message.content === "string") return message.content;
   return message.content
-    .map((block) => (block.type === "text" ? block.text : block.type === "toolCall" ? `${block.name} ${JSON.stringify(block.arguments)}` : ""))
+    .map((block) => {
+      if (block.type === "toolCall") return `${block.name} ${JSON.stringify(block.arguments)}`;
+      return block.type === "text" ? block.text : "";
+    })
     .join("\n");
 }
 
@@ -46,7 +49,8 @@ function clip(text, limit) {
 }
 
 /** @param {Entry} entry */
-const isPrompt = (entry) => entry.messages.some((message) => message.role === "user" || (message.role === "custom" && message.customType === promptType));
+const isPrompt = (entry) =>
+  entry.messages.some((message) => message.role === "user" || (message.role === "custom" && message.customType === promptType));
 
 /** @param {import("@earendil-works/pi-coding-agent").ExtensionAPI} pi */
 module.exports = function (pi) {
@@ -68,14 +72,16 @@ module.exports = function (pi) {
     const others = context.contextEntries.filter((entry) => entry !== promptEntry).flatMap((entry) => entry.messages);
     const system = others.filter((message) => message.role === "system");
     const history = others.filter((message) => message.role !== "system");
-    const [systemSize, historySize] = [JSON.stringify(system).length, JSON.stringify(history).length];
+    const systemSize = JSON.stringify(system).length;
+    const historySize = JSON.stringify(history).length;
 
     // The history is not given up for a prompt that is itself too long, nor if it is too little to help.
     const promptIsTooLong = !promptHasFitted && prompt.length > systemSize + historySize;
     if (promptIsTooLong || historySize < Math.max(minCharacters, (systemSize + prompt.length) / 10)) {
       const withdrawn = { type: /** @type {const} */ ("custom"), customType: withdrawnType };
       if (!promptEntry) return { entries: [withdrawn] };
-      return { entries: [{ type: "context_edit", targetId: promptEntry.sourceEntry.id, replacement: { content: clip(prompt, minCharacters) } }, withdrawn] };
+      const replacement = { content: clip(prompt, minCharacters) };
+      return { entries: [{ type: "context_edit", targetId: promptEntry.sourceEntry.id, replacement }, withdrawn] };
     }
 
     const transcript = history.map((message) => `[${message.role}]\n${textOf(message)}`).join("\n\n");
