@@ -26,7 +26,7 @@ import (
 
 const shortLease = "--lease-duration=6s"
 
-var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1), Label("cluster", "concurrent"), func() {
+var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1), Label("cluster"), func() {
 	var c *cluster
 	var node *rig.Pod
 	var session *v1alpha1.Session

@@ -217,7 +217,7 @@ var _ = Describe("standbys", func() {
 		Expect(record(1)).To(And(HaveLen(5), Equal(record(0))))
 	})
 
-	It("are bounded, least recently used first, and end with their time or their server", Label("concurrent"), func() {
+	It("are bounded, least recently used first, and end with their time or their server", func() {
 		c := up(newHost(), append(modelFlags(), "--standby=2")...)
 		first, second := c.newSession(), c.newSession()
 		c.awaitStandby(second)

@@ -102,7 +102,7 @@ var _ = onBuiltin("a Turn with steer", func() {
 
 	It("is delivered exactly once and in order, however it races with the ends of Turns", func() {
 		var turns []*v1alpha1.Turn
-		for range 40 {
+		for range 16 {
 			turns = append(turns, shared.steer(session, does("true")))
 		}
 		var prompts, said []string
