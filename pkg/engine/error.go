@@ -1,19 +1,9 @@
 package engine
 
 import (
-	"fmt"
-
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/problem"
 )
-
-// Error is being replaced by problem.Problem.
-type Error = problem.Problem
-
-// Errorf returns an *Error with one of the codes in package reason.
-func Errorf(reason, format string, args ...any) *Error {
-	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
 
 // Leftover returns the problem of processes that have outlasted their Turn.
 func Leftover(names string) error {

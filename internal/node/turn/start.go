@@ -50,37 +50,40 @@ func (r *Run) claim() error {
 	if err := r.recorder.loadBudget(r.ctx); err != nil {
 		return problem.OrStorageFailed(err)
 	}
-	if err := r.acquireEngine(); err != nil {
+	launch, err := r.acquireEngine()
+	if err != nil {
 		return problem.OrStorageFailed(err)
 	}
-	err := r.Confirm(r.ctx)
+	err = r.Confirm(r.ctx)
 	if err == nil {
 		err = problem.OrStorageFailed(r.recorder.claim(r.Plan.Turn.Prompt))
 	}
 	if err != nil {
 		r.releaseUnusedEngine()
+		return err
 	}
-	return err
+	metrics.Launches.WithLabelValues(launch).Inc()
+	return nil
 }
 
 // acquireEngine has the engine take the Session, through the Session's standby if that fits, and sets the input.
-func (r *Run) acquireEngine() (err error) {
+// It returns metrics.Standby or metrics.Cold.
+func (r *Run) acquireEngine() (launch string, err error) {
 	if r.layout, err = r.services.Workspaces.Layout(r.SessionID()); err != nil {
-		return err
+		return "", err
 	}
 	if input, claimed := r.services.Standbys.Claim(r.ctx, r.Plan); claimed {
-		metrics.Launches.WithLabelValues(metrics.Standby).Inc()
 		r.input = input
-		return nil
+		return metrics.Standby, nil
 	}
 	if err := r.engine.Acquire(r.SessionID()); err != nil {
-		return err
+		return "", err
 	}
-	metrics.Launches.WithLabelValues(metrics.Cold).Inc()
 	if r.input, err = r.services.Input(r.Plan, relay.NewToken()); err != nil {
 		r.releaseUnusedEngine()
+		return "", err
 	}
-	return err
+	return metrics.Cold, nil
 }
 
 // releaseUnusedEngine undoes acquireEngine. No prompt was sent, but a standby's process may take a moment to end.
