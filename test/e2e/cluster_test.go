@@ -45,7 +45,7 @@ func (c *cluster) dataDirOf(session *v1alpha1.Session) string {
 
 func up(host *rig.Host, args ...string) *cluster {
 	GinkgoHelper()
-	server, err := host.Up(args...)
+	server, err := withEmptyState(host).Up(args...)
 	Expect(err).NotTo(HaveOccurred())
 	return &cluster{Server: server}
 }

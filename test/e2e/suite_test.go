@@ -18,6 +18,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/internal/storage/datadir"
 	"github.com/piloop/piloop/test/rig"
 	"github.com/piloop/piloop/test/scripted"
 )
@@ -49,15 +50,18 @@ var (
 )
 
 var _ = SynchronizedBeforeSuite(func() []byte {
-	built := filepath.Join(GinkgoT().TempDir(), "piloop")
+	dir := GinkgoT().TempDir()
+	makeEmptyState(datadir.Dir(filepath.Join(dir, "state")))
+	built := filepath.Join(dir, "piloop")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", fmt.Sprint("-race=", race), "-o", built, "../../cmd/piloop")
 	output, err := build.CombinedOutput()
 	Expect(err).NotTo(HaveOccurred(), string(output))
-	return []byte(built)
-}, func(built []byte) {
-	binary = string(built)
+	return []byte(dir)
+}, func(dir []byte) {
+	binary = filepath.Join(string(dir), "piloop")
+	emptyState = datadir.Dir(filepath.Join(string(dir), "state"))
 	model = scripted.Start()
 	DeferCleanup(model.Close)
 	shared = up(newHost(modelVariables()...), noStandbys)
