@@ -48,11 +48,11 @@ func startController() {
 	startManager(config, func(mgr ctrl.Manager) error { return cluster.Setup(mgr, clock) })
 }
 
-// startNode runs a node agent on which every engine is the fake one.
-func startNode(name string, maxTurns int) (stop func()) {
+// startNode runs the node agent node-a, on which every engine is the fake one.
+func startNode(maxTurns int) (stop func()) {
 	GinkgoHelper()
 	limits := node.Limits{MaxTurns: maxTurns, Standbys: 1, StandbyTimeout: 1000 * time.Hour}
-	return startNodeWith(name, limits, func(engines.Options) map[string]engine.Engine {
+	return startNodeWith("node-a", limits, func(engines.Options) map[string]engine.Engine {
 		all := map[string]engine.Engine{}
 		for _, name := range engines.Names() {
 			all[name] = fakeEngine
@@ -90,7 +90,7 @@ func startNodeWith(name string, limits node.Limits, newEngines func(engines.Opti
 
 func startAll() {
 	startController()
-	startNode("node-a", 4)
+	startNode(4)
 }
 
 // offsetClock runs with the real clock, as the API server's does, but a spec can set it ahead.

@@ -109,7 +109,7 @@ var _ = Describe("a Turn", func() {
 	It("runs beside other Sessions, up to the node's limit", func() {
 		create(aSettings())
 		startController()
-		startNode("node-a", 2)
+		startNode(2)
 		_, release := heldTurn(create(aSession("a")), "a")
 		other, _ := heldTurn(create(aSession("b")), "b")
 		var waiting []*v1alpha1.Turn
@@ -156,12 +156,12 @@ var _ = Describe("a Turn", func() {
 		It("when the log is lost", func() {
 			create(aSettings())
 			startController()
-			stop := startNode("node-a", 1)
+			stop := startNode(1)
 			turn, _ := heldTurn(create(aSession("s")), "once")
 			Eventually(current(turn)).Should(have.Running())
 			stop()
 			Expect(os.RemoveAll(filepath.Join(dataDir, "node-a"))).To(Succeed())
-			startNode("node-a", 1)
+			startNode(1)
 			Eventually(current(turn)).Should(have.Ended(v1alpha1.TurnFailed, reason.Interrupted, "no record"))
 			Expect(fakeEngine.Prompts()).To(HaveLen(1))
 		})
@@ -188,7 +188,7 @@ var _ = Describe("a Turn", func() {
 		BeforeEach(func() {
 			create(aSettings())
 			startController()
-			startNode("node-a", 1)
+			startNode(1)
 		})
 
 		It("does not keep its slot while the API server fails it", func() {

@@ -175,7 +175,7 @@ var _ = Describe("a Session", func() {
 			repair := fakeEngine.Break("s", fault)
 			Eventually(deletionProblem).WithArguments("s").Should(have.Reason(code, words))
 			repair()
-			Eventually(n.Workspaces().Dir("s")).ShouldNot(BeAnExistingFile())
+			Eventually(func() string { return n.Workspaces().Dir("s") }).ShouldNot(BeAnExistingFile())
 			Eventually(deleted("s")).Should(BeTrue())
 		},
 			Entry("another owner", fake.ForeignLease, reason.SessionBusy, "Another owner"),

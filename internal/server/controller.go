@@ -117,17 +117,17 @@ func newControllerManager(ctx context.Context, config *rest.Config, opts Control
 
 // keepPublished keeps this replica's certificate in the APIService, until the context ends.
 func keepPublished(ctx context.Context, opts ControllerOptions, live client.Client, self identity.Identity, published *atomic.Bool) {
-	publish := func(ctx context.Context) (bool, error) {
+	delay := publishInterval
+	nextDelay := wait.DelayFunc(func() time.Duration { return delay })
+	const immediate, sliding = true, true
+	_ = nextDelay.Until(ctx, immediate, sliding, func(ctx context.Context) (bool, error) { // It ends only with the context.
+		delay = publishInterval
 		if err := aggregation.Publish(ctx, live, self.Leaf); err != nil {
 			opts.LibraryLogger.Error(err, "The certificate could not be published")
-			return false, nil
-		}
-		if !published.Swap(true) {
+			delay = publishRetryDelay
+		} else if !published.Swap(true) {
 			opts.Logger.Info("The controller is ready")
 		}
-		return true, nil
-	}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		_ = wait.PollUntilContextCancel(ctx, publishRetryDelay, true, publish) // It fails only when the context ends.
-	}, publishInterval)
+		return false, nil
+	})
 }

@@ -54,7 +54,7 @@ var _ = onBuiltin("a Turn with spec.after", func() {
 		shortLived := rig.NewTurn(other, script(scripted.Say("One {previous}")))
 		shortLived.Name = first
 		shortLived.Spec.TTLSecondsAfterFinished = new(int32(0))
-		Expect(shared.RunTurn(ctx, shortLived)).To(Succeed())
+		Expect(shared.RunTurn(withinAMinute(), shortLived)).To(Succeed())
 		shared.sendAfter(second, other, script(scripted.Say("Two")))
 		Expect(shared.finished(later.Name)).To(have.Succeeded())
 		Expect(model.Requests(mark + " {previous}")).

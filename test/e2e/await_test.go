@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -41,4 +43,11 @@ func (c *cluster) awaitDuring(turn *v1alpha1.Turn, poll func() any, matcher Omeg
 		outcome := turn.Status.Condition(v1alpha1.ConditionFinished)
 		return nil, StopTrying(fmt.Sprintf("turn/%s has finished with %s: %s", turn.Name, outcome.Reason, outcome.Message))
 	}).Should(matcher)
+}
+
+// withinAMinute bounds a wait on a watch, as Eventually bounds a poll.
+func withinAMinute() context.Context {
+	limited, cancel := context.WithTimeout(ctx, time.Minute)
+	DeferCleanup(cancel)
+	return limited
 }

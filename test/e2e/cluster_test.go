@@ -94,7 +94,7 @@ func (c *cluster) finished(name string) *v1alpha1.Turn {
 func (c *cluster) newSession() *v1alpha1.Session {
 	GinkgoHelper()
 	session := rig.NewSession(unique("session"))
-	Expect(c.OpenSession(ctx, session)).To(Succeed())
+	Expect(c.OpenSession(withinAMinute(), session)).To(Succeed())
 	return session
 }
 

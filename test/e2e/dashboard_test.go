@@ -49,7 +49,7 @@ var _ = onBuiltin("the dashboard", func() {
 		c.kubectl("create", "namespace", "other")
 		elsewhere := rig.NewSession("elsewhere")
 		elsewhere.Namespace = "other"
-		Expect(c.OpenSession(ctx, elsewhere)).To(Succeed())
+		Expect(c.OpenSession(withinAMinute(), elsewhere)).To(Succeed())
 		c.run(elsewhere, script(scripted.Refuse(401, "bad key")))
 		session := c.sessionWith(v1alpha1.SessionSpec{AgentName: c.cautiousAgent()})
 		lost := c.newSession()
@@ -205,7 +205,7 @@ var _ = onBuiltin("the dashboard", func() {
 		Eventually(t.text("#summary")).Should(ContainSubstring("Deleted"))
 
 		namesake := rig.NewSession(session.Name)
-		Expect(c.OpenSession(ctx, namesake)).To(Succeed())
+		Expect(c.OpenSession(withinAMinute(), namesake)).To(Succeed())
 		t.typeInto("#prompt", "For the old one.")
 		t.press("#composer .primary")
 		Eventually(t.text("#problem")).Should(ContainSubstring("has been deleted"))
@@ -298,7 +298,7 @@ var _ = inCluster("the dashboard", func() {
 		session := rig.NewSession(unique("session"))
 		hidden := shared.newSession()
 		session.Namespace = namespace
-		Expect(shared.OpenSession(ctx, session)).To(Succeed())
+		Expect(shared.OpenSession(withinAMinute(), session)).To(Succeed())
 		link := dashboard(shared.user(namespace, shared.aggregatedTo("view")...), "-n", namespace)
 		t := browse(link)
 		Eventually(t.text("#sessions")).Should(And(ContainSubstring(session.Name), Not(ContainSubstring(hidden.Name))))

@@ -69,7 +69,7 @@ func (e *busyTurn) start(c *cluster) (*v1alpha1.Session, *v1alpha1.Turn) {
 
 func (e *busyTurn) expectEnded(c *cluster, session *v1alpha1.Session, turn *v1alpha1.Turn, phase v1alpha1.TurnPhase, code string) {
 	GinkgoHelper()
-	Expect(rig.Await(ctx, c, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
+	Expect(rig.Await(withinAMinute(), c, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
 	Expect(e.children.alive()).To(BeEmpty())
 	Expect(turn).To(have.Ended(phase, code))
 	expectClosed(c.eventsOf(turn), code)
@@ -100,7 +100,7 @@ var _ = everywhere("the end of a Turn leaves no process", func() {
 		turn := shared.send(shared.newSession(), script(e.children.detach(), scripted.Reply{Chunks: []string{"Done."}, Hold: hold}))
 		Eventually(e.children.alive).Should(HaveLen(detachedCount))
 		close(hold)
-		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
+		Expect(rig.Await(withinAMinute(), shared, &v1alpha1.TurnList{}, turn, turn.Finished)).To(Succeed())
 		Expect(e.children.alive()).To(BeEmpty())
 		Expect(turn).To(have.Succeeded())
 	})

@@ -15,7 +15,9 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -52,7 +54,12 @@ var _ = Describe("a node that fails", Ordered, ContinueOnFailure, SpecPriority(1
 		session = c.sessionOn(node)
 		first = c.run(session, does("echo kept >file"))
 	})
-	AfterEach(func() { _ = node.Signal(syscall.SIGKILL) })
+	AfterEach(func() {
+		_ = node.Signal(syscall.SIGKILL)
+		// It counts as ready until its Lease expires, and must not get the next spec's Sessions.
+		cordon := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`))
+		Expect(client.IgnoreNotFound(c.Patch(ctx, nodeAgentOf(node), cordon))).To(Succeed())
+	})
 
 	It("holds its work and says why, and all resumes when it returns", func() {
 		running, release := c.sendAndHold(session)

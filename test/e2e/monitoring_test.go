@@ -122,7 +122,7 @@ var _ = onBuiltin("monitoring", func() {
 			slices.Repeat([]scripted.Reply{scripted.Use("read", map[string]any{"path": "AGENTS.md"})}, 100), scripted.Say("Done."))...))
 		begun := time.Now()
 		versions := 0
-		Expect(rig.Await(ctx, shared, &v1alpha1.TurnList{}, turn, func() bool {
+		Expect(rig.Await(withinAMinute(), shared, &v1alpha1.TurnList{}, turn, func() bool {
 			versions++
 			return turn.Finished()
 		})).To(Succeed())

@@ -33,7 +33,7 @@ var _ = onBuiltin("a time to live", func() {
 		kept := shared.send(session, script())
 		turn := rig.NewTurn(session, script())
 		turn.Spec.TTLSecondsAfterFinished = new(int32(2))
-		Expect(shared.RunTurn(ctx, turn)).To(Succeed())
+		Expect(shared.RunTurn(withinAMinute(), turn)).To(Succeed())
 		Expect(shared.awaitGone(turn)).To(BeTemporally(">=", turn.Status.FinishTime.Add(2*time.Second)))
 		Expect(shared.eventsOf(turn)).To(HaveLen(6))
 		Expect(shared.current(kept)()).To(have.Succeeded())

@@ -149,7 +149,7 @@ var _ = onBuiltin("confinement", func() {
 		session := shared.sessionWith(v1alpha1.SessionSpec{})
 		turn := rig.NewTurn(session, script())
 		turn.Spec.Verify = "cat " + shared.Kubeconfig()
-		Expect(shared.RunTurn(ctx, turn)).To(Succeed())
+		Expect(shared.RunTurn(withinAMinute(), turn)).To(Succeed())
 		Expect(turn).To(have.Ended(v1alpha1.TurnFailed, reason.VerificationFailed, "exit status 1"))
 		Expect(turn.Status.Output).To(Equal("ok"))
 		Expect(rig.OfType(shared.eventsOf(turn), events.Verification)[0].Text()).To(ContainSubstring("Permission denied"))

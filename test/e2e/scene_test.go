@@ -47,7 +47,7 @@ func createScene(c *cluster) *v1alpha1.Session {
 		session := rig.NewSession(name)
 		session.Spec.AgentName = agent
 		session.Spec.Workspace.Files = files
-		Expect(c.OpenSession(ctx, session)).To(Succeed())
+		Expect(c.OpenSession(withinAMinute(), session)).To(Succeed())
 		return session
 	}
 	costing := func(tokens int, reply scripted.Reply) scripted.Reply {
@@ -60,7 +60,7 @@ func createScene(c *cluster) *v1alpha1.Session {
 	for i := range 24 { // A status is all that the overview reads, so these can be of the past.
 		turn := rig.NewTurn(nightly, []string{"Update the dependencies.", "Triage the new issues.", "Look for flaky tests."}[i%3])
 		turn.Spec.Cancel = true
-		Expect(c.RunTurn(ctx, turn)).To(Succeed())
+		Expect(c.RunTurn(withinAMinute(), turn)).To(Succeed())
 		tokens := int64(20000 + i*i*7919%90000)
 		turn.Status.Phase = v1alpha1.TurnSucceeded
 		turn.Status.FinishTime = &metav1.Time{Time: time.Now().Add(-time.Duration(1+i*i*5%23) * time.Hour)}

@@ -36,7 +36,7 @@ func everywhere(subject string, specs func(), labels ...string) bool {
 }
 
 // onEachEngine is for behaviour that each engine implements for itself. Each Turn with Pi costs a start of Pi.
-func onEachEngine(subject string, specs func()) bool {
+func onEachEngine(subject string, specs func()) bool { //nolint:unparam // As for Describe, the result allows a top-level call.
 	Describe(subject+", with Pi,", specs)
 	return onBuiltin(subject, specs)
 }
