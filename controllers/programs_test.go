@@ -148,3 +148,20 @@ func (l *requestLog) count(method, pathSuffix string) (matching int) {
 	}
 	return matching
 }
+
+// awaitQuiet returns once the node agent has made no request for a while, and so has no reconcile under way.
+func awaitQuiet() {
+	GinkgoHelper()
+	last := -1
+	Eventually(func() bool {
+		before := last
+		last = nodeRequests.total()
+		return last == before
+	}).WithPolling(300 * time.Millisecond).Should(BeTrue())
+}
+
+func (l *requestLog) total() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.requests)
+}

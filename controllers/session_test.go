@@ -126,6 +126,22 @@ var _ = Describe("a Session", func() {
 			Eventually(current(session)).Should(have.Ready())
 		})
 
+		DescribeTable("is provisioned once the Secret is corrected", func(wrong, code string) {
+			secret.StringData["value"] = wrong
+			create(secret)
+			session := create(aSession("s"), usingSecret, func(session *v1alpha1.Session) {
+				session.Spec.Workspace.Setup = `test "$TOKEN" = right`
+			})
+			Eventually(current(session)).Should(have.Condition(v1alpha1.ConditionReady, "False", code))
+			after(-time.Hour, session) // The next retry is now an hour away.
+			awaitQuiet()
+			Expect(patch(secret, `{"stringData":{"value":"right"}}`)).To(Succeed())
+			Eventually(current(session)).Should(have.Ready())
+		},
+			Entry("after a value that cannot be used", "\x00", reason.InvalidConfiguration),
+			Entry("after a failure, without waiting for the retry", "wrong", reason.WorkspaceFailed),
+		)
+
 		It("does not read it again while it is refused, and still notices a restore", func() {
 			create(secret)
 			session := create(aSession("s"), usingSecret)

@@ -206,6 +206,7 @@ var _ = Describe("a Turn", func() {
 			repair := fakeEngine.Break(session.ID(), fake.ForeignLease)
 			turn := send(session, "t", func(turn *v1alpha1.Turn) { turn.Finalizers = []string{v1alpha1.FinalizerProcesses} })
 			Eventually(current(turn)).Should(And(have.Waiting(reason.SessionBusy, "Another owner"), HaveField("Finalizers", BeEmpty())))
+			awaitQuiet() // Its tries do not wake each other.
 			repair()
 			Eventually(current(turn)).Should(have.Succeeded())
 		})

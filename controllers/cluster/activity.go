@@ -118,7 +118,7 @@ func (r activityReader) turns(ctx context.Context, session client.ObjectKey) ([]
 
 func (r activityReader) forks(ctx context.Context, source client.ObjectKey) ([]v1alpha1.Session, error) {
 	if !r.live {
-		return index.SessionsBySource.List(ctx, r.api, source)
+		return index.SessionsByOrigin.List(ctx, r.api, source)
 	}
 	var forks v1alpha1.SessionList
 	ofSource := client.MatchingFields{"spec.forkFrom.sessionName": source.Name}

@@ -29,8 +29,8 @@ var orderConditions = status.TurnProgress
 // orderReconciler numbers the Turns of one Session, and binds them to the Session's node in that order. Its requests name the
 // Session, which need not exist.
 //
-// Within one second, only the resource version at creation says which Turn came first, and any write replaces that version.
-// So the first write to a Turn is its number. A Turn stays unbound until its dependencies are met, because they may be on any node.
+// creationTimestamp has only seconds. Ties are broken by resourceVersion, which any write changes, so the first write to a Turn has
+// to store its number. A Turn stays unbound until its dependencies are met, because they may be on any node.
 type orderReconciler struct {
 	api   apiclient.Client
 	clock clock.PassiveClock
@@ -104,7 +104,7 @@ func unboundInOrder(turns []v1alpha1.Turn) (unbound []*v1alpha1.Turn, lastOrder 
 		return cmp.Or(
 			cmp.Compare(cmp.Or(a.Status.Order, unnumbered), cmp.Or(b.Status.Order, unnumbered)),
 			a.CreationTimestamp.Compare(b.CreationTimestamp.Time),
-			cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), // They are decimal numbers.
+			cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), // Compared as numbers, the shorter is the smaller.
 			cmp.Compare(a.ResourceVersion, b.ResourceVersion))
 	})
 	return unbound, lastOrder

@@ -58,7 +58,7 @@ func setupRetention(mgr ctrl.Manager, clock clock.PassiveClock) error {
 
 func sourceOfFork(_ context.Context, changed client.Object) []client.ObjectKey {
 	if fork := changed.(*v1alpha1.Session); fork.Spec.ForkFrom != nil {
-		return []client.ObjectKey{dependency.SourceKey(fork)}
+		return []client.ObjectKey{dependency.OriginKey(fork)}
 	}
 	return nil
 }

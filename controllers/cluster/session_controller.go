@@ -48,9 +48,9 @@ func (r *sessionReconciler) unboundSessions(ctx context.Context, _ client.Object
 
 // relatives returns the Sessions that may wait for this one: its forks and children to be bound, and its parent to be deleted.
 func (r *sessionReconciler) relatives(ctx context.Context, changed client.Object) []client.ObjectKey {
-	keys := index.SessionsBySource.Keys(ctx, r.api, client.ObjectKeyFromObject(changed))
+	keys := index.SessionsByOrigin.Keys(ctx, r.api, client.ObjectKeyFromObject(changed))
 	if session := changed.(*v1alpha1.Session); session.Spec.Parent != nil {
-		keys = append(keys, dependency.SourceKey(session))
+		keys = append(keys, dependency.OriginKey(session))
 	}
 	return keys
 }
@@ -113,7 +113,7 @@ func (r *sessionReconciler) bind(ctx context.Context, session *v1alpha1.Session)
 
 // bindBesideSource puts a fork or a child where its source's files are, with the engine that wrote them.
 func (r *sessionReconciler) bindBesideSource(ctx context.Context, session *v1alpha1.Session) error {
-	source, err := dependency.Source(ctx, r.api, session)
+	source, err := dependency.Origin(ctx, r.api, session)
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func aTurn(path string, order int64, after ...v1alpha1.ObjectName) *v1alpha1.Tur
 }
 
 func ended(turn *v1alpha1.Turn, code, output string) *v1alpha1.Turn {
-	status.ProjectTurn(turn, &events.Turn{Reason: code, Output: output})
+	status.ProjectTurn(turn, &events.TurnRecord{Reason: code, Output: output})
 	return turn
 }
 

@@ -56,8 +56,8 @@ var (
 	SessionsByAgent = Sessions{"agent", func(session *v1alpha1.Session) []string {
 		return []string{string(session.Spec.AgentName)}
 	}}
-	// SessionsBySource has forks by their source, and children by their parent.
-	SessionsBySource = Sessions{"source", func(session *v1alpha1.Session) []string {
+	// SessionsByOrigin has forks by their source, and children by their parent.
+	SessionsByOrigin = Sessions{"source", func(session *v1alpha1.Session) []string {
 		return keyIf(session.Origin() != "", session.Origin())
 	}}
 	// SessionsByNode has the Sessions that are not bound yet under the empty name.
@@ -82,7 +82,7 @@ func Register(ctx context.Context, cache client.FieldIndexer) error {
 			return err
 		}
 	}
-	for _, index := range []Sessions{SessionsByAgent, SessionsBySource, SessionsByNode} {
+	for _, index := range []Sessions{SessionsByAgent, SessionsByOrigin, SessionsByNode} {
 		keys := func(object client.Object) []string { return index.keys(object.(*v1alpha1.Session)) }
 		if err := cache.IndexField(ctx, &v1alpha1.Session{}, index.name, keys); err != nil {
 			return err

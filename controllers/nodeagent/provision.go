@@ -27,7 +27,7 @@ func (r reconciler) provision(ctx context.Context, session *v1alpha1.Session) er
 		return err
 	}
 	if session.Status.WorkDir != "" {
-		return node.ErrSessionLost
+		return node.ErrSessionDataMissing
 	}
 	engine, err := r.Node.Engine(session.Status.Engine)
 	if err != nil {
@@ -35,7 +35,7 @@ func (r reconciler) provision(ctx context.Context, session *v1alpha1.Session) er
 	}
 
 	key := client.ObjectKeyFromObject(session)
-	request := provision.Request{Key: key, Session: session.ID(), Created: session.CreationTimestamp.Time, Engine: engine}
+	request := provision.Request{Key: key, SessionID: session.ID(), Created: session.CreationTimestamp.Time, Engine: engine}
 	switch {
 	case session.Spec.Parent != nil:
 		request.Child = r.Node.Child(key)
@@ -60,28 +60,28 @@ func (r reconciler) addContents(ctx context.Context, request *provision.Request)
 	if err != nil {
 		return err
 	}
-	if session == nil || session.ID() != request.Session {
+	if session == nil || session.ID() != request.SessionID {
 		return nodesession.ErrDeleted
 	}
 	inputs, err := r.readInputs(ctx, r.api.Live, session)
 	if err != nil {
 		return err
 	}
-	if request.Contents, request.Workspace, err = plan.Workspace(inputs); err != nil {
+	if request.Contents, request.WorkspaceConfig, err = plan.Workspace(inputs); err != nil {
 		return err
 	}
-	return r.Node.Workspaces().CheckConfinement(request.Workspace)
+	return r.Node.Workspaces().CheckConfinement(request.WorkspaceConfig)
 }
 
 func (r reconciler) resolveFork(ctx context.Context, session *v1alpha1.Session) (*provision.Fork, error) {
-	source, err := dependency.Source(ctx, r.api, session)
+	source, err := dependency.Origin(ctx, r.api, session)
 	if err != nil {
 		return nil, err
 	}
 	if err := r.checkCanCopy(ctx, source); err != nil {
 		return nil, err
 	}
-	fork := &provision.Fork{SourceKey: client.ObjectKeyFromObject(source), Source: source.ID()}
+	fork := &provision.Fork{SourceKey: client.ObjectKeyFromObject(source), SourceID: source.ID()}
 	if name := session.Spec.ForkFrom.TurnName; name != "" {
 		fork.TurnUID, err = r.forkPoint(ctx, source, string(name))
 	}
@@ -129,7 +129,7 @@ func (r reconciler) forkPoint(ctx context.Context, source *v1alpha1.Session, nam
 
 // waitingForks returns this node's forks of the source that have no work directory yet.
 func (r reconciler) waitingForks(ctx context.Context, source client.ObjectKey) ([]v1alpha1.Session, error) {
-	forks, err := index.SessionsBySource.List(ctx, r.api, source)
+	forks, err := index.SessionsByOrigin.List(ctx, r.api, source)
 	return slices.DeleteFunc(forks, func(fork v1alpha1.Session) bool {
 		return fork.Spec.ForkFrom == nil || fork.Status.NodeName != r.Name || fork.DeletionTimestamp != nil || fork.Status.WorkDir != ""
 	}), err

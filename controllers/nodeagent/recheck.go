@@ -36,9 +36,9 @@ func newRechecks(clock clock.PassiveClock) *rechecks {
 	return &rechecks{clock: clock, waitingSince: map[client.ObjectKey]time.Time{}}
 }
 
-// after returns when to reconcile the object again, which is zero unless it waits.
-func (r *rechecks) after(key client.ObjectKey, waits bool) time.Duration {
-	if !waits {
+// after returns when to reconcile the object again, or zero if an event will do.
+func (r *rechecks) after(key client.ObjectKey, waitsUnwatched bool) time.Duration {
+	if !waitsUnwatched {
 		r.forget(key)
 		return 0
 	}

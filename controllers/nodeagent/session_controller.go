@@ -3,6 +3,7 @@ package nodeagent
 import (
 	"context"
 	"errors"
+	"slices"
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,29 +37,47 @@ func (r *sessionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	}
 	if session == nil || session.Status.NodeName != r.Name {
 		r.rechecks.forget(req.NamespacedName)
+		r.Node.StopWatchingForRestore(req.NamespacedName)
 		return ctrl.Result{}, nil
 	}
-
-	var workspaceErr error
-	if session.DeletionTimestamp == nil {
-		workspaceErr = r.provision(ctx, session)
-	} else {
-		var deleted bool
-		deleted, workspaceErr = r.Node.DeleteSession(refOf(session))
-		if deleted {
-			return apiclient.Result(0, r.api.RemoveFinalizer(ctx, session, v1alpha1.FinalizerWorkspace))
-		}
-		if workspaceErr == nil { // The files are being removed, and there is nothing to show.
-			return ctrl.Result{}, nil
-		}
+	if session.DeletionTimestamp != nil {
+		return r.reconcileDeletion(ctx, session)
 	}
+	return r.saveStatus(ctx, session, r.provision(ctx, session))
+}
 
+func (r *sessionReconciler) reconcileDeletion(ctx context.Context, session *v1alpha1.Session) (ctrl.Result, error) {
+	deleted, err := r.Node.DeleteSession(refOf(session))
+	switch {
+	case deleted:
+		return apiclient.Result(0, r.api.RemoveFinalizer(ctx, session, v1alpha1.FinalizerWorkspace))
+	case err != nil:
+		return r.saveStatus(ctx, session, err)
+	}
+	return ctrl.Result{}, nil // The files are being removed, and there is nothing to show.
+}
+
+// saveStatus is updateStatus followed by the write.
+func (r *sessionReconciler) saveStatus(ctx context.Context, session *v1alpha1.Session, workspaceErr error) (ctrl.Result, error) {
 	before := session.DeepCopy()
 	if err := r.updateStatus(ctx, session, workspaceErr); err != nil {
 		return ctrl.Result{}, err
 	}
-	recheck := r.rechecks.after(req.NamespacedName, isUnwatched(session.Status.Condition(v1alpha1.ConditionReady).Reason))
+	recheck := r.rechecks.after(client.ObjectKeyFromObject(session), mayWaitForSecret(session))
 	return apiclient.Result(recheck, r.api.SaveStatus(ctx, before, session))
+}
+
+// mayWaitForSecret reports whether a change to a Secret or a ConfigMap could solve the Session's problem.
+func mayWaitForSecret(session *v1alpha1.Session) bool {
+	code := session.Status.Condition(v1alpha1.ConditionReady).Reason
+	if isUnwatched(code) {
+		return true
+	}
+	provisioningFailed := session.Status.WorkDir == "" && (code == reason.WorkspaceFailed || code == reason.InvalidConfiguration)
+	repositories := session.Spec.Workspace.Repositories
+	hasCredential := slices.ContainsFunc(repositories, func(r v1alpha1.Repository) bool { return r.SecretName != "" })
+	hasSecretVariable := slices.ContainsFunc(session.Spec.Env, func(v v1alpha1.NamedValue) bool { return v.ValueFrom != nil })
+	return provisioningFailed && (hasCredential || hasSecretVariable)
 }
 
 // updateStatus sets the Session's status, and tells the node what to expect of the Session next.
@@ -83,6 +102,8 @@ func (r *sessionReconciler) updateStatus(ctx context.Context, session *v1alpha1.
 	}
 	if facts.Continuity.Reason == reason.ResumeRefused {
 		r.Node.WatchForRestore(refOf(session))
+	} else {
+		r.Node.StopWatchingForRestore(client.ObjectKeyFromObject(session))
 	}
 	return nil
 }
@@ -117,7 +138,7 @@ func (r *sessionReconciler) gatherFacts(ctx context.Context, session *v1alpha1.S
 		facts.Repositories = repositoriesOf(snapshot.Layout)
 	case errors.Is(workspaceErr, subagent.ErrNoParentWaits):
 		facts.Stopped = true
-	case errors.Is(workspaceErr, node.ErrSessionLost):
+	case errors.Is(workspaceErr, node.ErrSessionDataMissing):
 		facts.Totals = nil
 		facts.Continuity = engine.Continuity{Reason: workspaceProblem.Reason, Message: workspaceProblem.Message}
 	default:
@@ -132,7 +153,7 @@ func (r *sessionReconciler) planNextTurn(ctx context.Context, session *v1alpha1.
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	planned, err := plan.Turn(inputs)
+	planned, err := plan.Resolve(inputs)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -143,7 +164,7 @@ func (r *sessionReconciler) planNextTurn(ctx context.Context, session *v1alpha1.
 	if check := status.EngineCheck(agent, session.Status.Engine); !check.Ready {
 		return plan.Plan{}, problem.New(check.Reason, "%s", check.Message)
 	}
-	if err := r.Node.Workspaces().CheckConfinement(planned.Workspace); err != nil {
+	if err := r.Node.Workspaces().CheckConfinement(planned.WorkspaceConfig); err != nil {
 		return plan.Plan{}, err
 	}
 	if facts.Running || facts.Totals == nil { // A running Turn's last request may go past the budget, and still end well.

@@ -24,7 +24,7 @@ func setupSession(mgr ctrl.Manager, options Options) error {
 		return append(r.keysOfWaitingForks(ctx, session), session)
 	})
 	return apiclient.NewController(mgr, "node-session").
-		For(&v1alpha1.Session{}, ifUpdate(moreThanUsageChanged)).
+		For(&v1alpha1.Session{}, ifUpdate(needsReconcile)).
 		Watches(&v1alpha1.Session{}, forksOfSession).
 		Watches(&v1alpha1.Turn{}, sessionAndForksOfTurn, ifUpdate(turnConditionsChanged)).
 		Watches(&v1alpha1.Agent{}, apiclient.Enqueue(r.sessionsUsingAgent)).

@@ -28,7 +28,7 @@ var turnConditions = slices.Concat(status.TurnProgress, []string{
 var (
 	errSessionStopped = problem.New(reason.Cancelled,
 		"The Turn's Session was stopped. Set its spec.stopped to false, and send another Turn to go on.")
-	errNodeGivenUp = problem.New(reason.Interrupted, "The Turn's node had been given up while it was silent. Send another Turn to go on.")
+	errNodeLost = problem.New(reason.Interrupted, "The Turn's node had been given up while it was silent. Send another Turn to go on.")
 )
 
 // turnReconciler starts and stops the Turns that are bound to this node, and writes their status.
@@ -65,7 +65,7 @@ func (r *turnReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.
 	return apiclient.Result(requeueAfter, err)
 }
 
-// needsFinalizer reports whether a Turn whose status is up to date has processes, or may get some without a further reconcile.
+// needsFinalizer reports whether the Turn may have processes, or has a steering prompt on offer that can be taken at any moment.
 // A Turn that merely waits must not keep the finalizer: if its node went silent, nobody could cancel or delete it.
 func needsFinalizer(turn *v1alpha1.Turn) bool {
 	switch {
@@ -84,14 +84,15 @@ func (r *turnReconciler) advance(ctx context.Context, turn *v1alpha1.Turn) (requ
 	key := client.ObjectKeyFromObject(turn)
 	status.Observe(turn)
 	if turn.Finished() {
-		r.Node.StopTurn(key, errNodeGivenUp) // It can still be running only if the controller has ended it for this node.
+		// If the controller has ended this Turn while the node was silent, the Turn may still be running here.
+		r.Node.StopTurn(key, errNodeLost)
 		r.stopWaiting(key)
 		if status.Settled(turn) && !status.MayHaveProcesses(turn) {
 			return 0, nil
 		}
 	}
 
-	record, err := r.Node.Turn(ctx, turn.UID)
+	record, err := r.Node.Record(ctx, turn.UID)
 	if err != nil {
 		return 0, err
 	}
@@ -99,7 +100,8 @@ func (r *turnReconciler) advance(ctx context.Context, turn *v1alpha1.Turn) (requ
 		return 0, r.follow(ctx, turn, record)
 	}
 	if turn.Status.LastSeq == 0 {
-		turn.Status.FirstSeq = 0 // Whatever events it had are gone, with its Session or with the log.
+		// The log does not have this Turn, so its last event will never be stored. status.Settled must not wait for that event.
+		turn.Status.FirstSeq = 0
 	}
 	if turn.Finished() {
 		status.MarkLeftover(turn, "")
@@ -112,27 +114,21 @@ func (r *turnReconciler) advance(ctx context.Context, turn *v1alpha1.Turn) (requ
 func (r *turnReconciler) startOrWait(ctx context.Context, turn *v1alpha1.Turn) (requeueAfter time.Duration, err error) {
 	key := client.ObjectKeyFromObject(turn)
 	startErr := r.start(ctx, turn)
-	// A conflict only means that the cache was behind, so the Turn keeps its place for the retry.
-	if !problem.Is(startErr, reason.NodeAtCapacity) && !apierrors.IsConflict(startErr) {
-		r.Node.LeaveQueue(key)
-	}
+	r.leaveOtherQueues(key, startErr)
 	p, isProblem := problem.As(startErr)
 	if startErr != nil && !isProblem {
 		return 0, startErr
 	}
-	if !problem.Is(startErr, reason.SteerPending) {
-		r.Node.WithdrawSteering(key)
-	}
 
 	// Even with a problem there may be a record now, if the running Turn has just taken this one's prompt.
-	record, err := r.Node.Turn(ctx, turn.UID)
+	record, err := r.Node.Record(ctx, turn.UID)
 	if err != nil {
 		return 0, err
 	}
 	if record != nil {
 		return 0, r.follow(ctx, turn, record)
 	}
-	if !isProblem { // It has started, and its Session has been removed since. That deletes the Turn too.
+	if !isProblem { // The Turn has started, but its record was removed with its Session. The controller deletes the Turn.
 		return 0, nil
 	}
 
@@ -140,12 +136,25 @@ func (r *turnReconciler) startOrWait(ctx context.Context, turn *v1alpha1.Turn) (
 	if turn.Finished() {
 		return 0, nil
 	}
-	recheck := r.rechecks.after(key, isUnwatched(p.Reason) || r.waitsForLease(ctx, turn, p))
+	recheck := r.rechecks.after(key, isUnwatched(p.Reason) || r.mayWaitForLease(ctx, turn, p))
 	return apiclient.Sooner(recheck, status.TimeLeftToStart(turn, r.Clock.Now())), nil
 }
 
-// waitsForLease reports whether something other than an earlier Turn has the Session. It may be another owner, who sends no event.
-func (r *turnReconciler) waitsForLease(ctx context.Context, turn *v1alpha1.Turn, p *problem.Problem) bool {
+// leaveOtherQueues takes a Turn out of the queue for slots and out of the running Turn's inbox, unless it waits there.
+func (r *turnReconciler) leaveOtherQueues(key client.ObjectKey, startErr error) {
+	if apierrors.IsConflict(startErr) { // The cache was behind, so the Turn keeps its places for the retry.
+		return
+	}
+	if !problem.Is(startErr, reason.NodeAtCapacity) {
+		r.Node.LeaveQueue(key)
+	}
+	if !problem.Is(startErr, reason.SteerPending) {
+		r.Node.WithdrawSteering(key)
+	}
+}
+
+// mayWaitForLease reports whether something other than an earlier Turn has the Session. It may be another owner, who sends no event.
+func (r *turnReconciler) mayWaitForLease(ctx context.Context, turn *v1alpha1.Turn, p *problem.Problem) bool {
 	return p.Reason == reason.SessionBusy && r.checkFirstInSession(ctx, turn) == nil
 }
 
@@ -157,7 +166,7 @@ func (r *turnReconciler) stopWaiting(key client.ObjectKey) {
 }
 
 // follow shows how a Turn that has started stands, and passes the user's wishes on to it.
-func (r *turnReconciler) follow(ctx context.Context, turn *v1alpha1.Turn, record *events.Turn) error {
+func (r *turnReconciler) follow(ctx context.Context, turn *v1alpha1.Turn, record *events.TurnRecord) error {
 	status.ProjectTurn(turn, record)
 	if turn.Finished() {
 		return nil

@@ -94,18 +94,18 @@ func (r *turnReconciler) newJob(ctx context.Context, turn *v1alpha1.Turn) (nodet
 		return nodeturn.Job{}, err
 	}
 	return nodeturn.Job{
-		Key:        client.ObjectKeyFromObject(turn),
-		UID:        turn.UID,
-		SessionKey: turn.SessionKey(),
-		Created:    turn.CreationTimestamp.Time,
-		Engine:     session.Status.Engine,
-		Plan:       planned,
-		Timeout:    turn.Spec.Timeout.Duration,
-		Verify:     turn.Spec.Verify,
-		IsChild:    session.Spec.Parent != nil,
-		Steerable:  engines.Capabilities(session.Status.Engine).Steering,
-		Confirm:    func(ctx context.Context) error { return r.addFinalizer(ctx, turn, session) },
-		Children:   childAPI{client: r.watcher, parent: session, parentTurn: turn.DeepCopy(), budget: planned.Budget},
+		Key:          client.ObjectKeyFromObject(turn),
+		UID:          turn.UID,
+		SessionKey:   turn.SessionKey(),
+		Created:      turn.CreationTimestamp.Time,
+		Engine:       session.Status.Engine,
+		Plan:         planned,
+		Timeout:      turn.Spec.Timeout.Duration,
+		Verify:       turn.Spec.Verify,
+		IsChild:      session.Spec.Parent != nil,
+		Steerable:    engines.Capabilities(session.Status.Engine).Steering,
+		AddFinalizer: func(ctx context.Context) error { return r.addFinalizer(ctx, turn, session) },
+		Children:     childAPI{client: r.watcher, parent: session, parentTurn: turn.DeepCopy(), budget: planned.Budget},
 	}, nil
 }
 
@@ -128,11 +128,11 @@ func (r *turnReconciler) planTurn(ctx context.Context, session *v1alpha1.Session
 		return plan.Plan{}, errProvisional
 	}
 	inputs.Sources.Endpoint = r.Endpoints.ForTurn
-	planned, err := plan.Turn(inputs)
+	planned, err := plan.Resolve(inputs)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	return planned, r.Node.Workspaces().CheckConfinement(planned.Workspace)
+	return planned, r.Node.Workspaces().CheckConfinement(planned.WorkspaceConfig)
 }
 
 func (r *turnReconciler) engineIsBroken(ctx context.Context, name string) bool {

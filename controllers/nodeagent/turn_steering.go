@@ -15,8 +15,8 @@ import (
 	"github.com/piloop/piloop/internal/problem"
 )
 
-// steer offers a Turn's prompt to the Turn that runs in its Session, and returns what the Turn then waits for.
-// It returns nil if no running Turn takes messages, so that this one starts in the ordinary way.
+// steer offers a Turn's prompt to the Turn that runs in its Session, and then returns a steer_pending problem.
+// It returns nil if no running Turn can take the prompt, so that this Turn starts in the ordinary way.
 func (r *turnReconciler) steer(ctx context.Context, turn *v1alpha1.Turn) error {
 	session, err := sessionOf(ctx, r.api, turn)
 	if err != nil {
@@ -44,7 +44,7 @@ func (r *turnReconciler) steer(ctx context.Context, turn *v1alpha1.Turn) error {
 	return problem.New(reason.SteerPending, "The prompt goes into Turn %q after its present model request and tools.", running)
 }
 
-// checkEarlierSteeringOffered keeps the messages of a Session in their order.
+// checkEarlierSteeringOffered keeps the steering prompts of a Session in their order.
 func (r *turnReconciler) checkEarlierSteeringOffered(ctx context.Context, turn *v1alpha1.Turn) error {
 	steering, err := index.SteeringTurnsBySession.List(ctx, r.api, turn.SessionKey())
 	if err != nil {

@@ -33,9 +33,9 @@ func setupTurn(mgr ctrl.Manager, options Options) error {
 		},
 	})
 	return apiclient.NewController(mgr, "node-turn").
-		For(&v1alpha1.Turn{}, ifUpdate(moreThanUsageChanged)).
+		For(&v1alpha1.Turn{}, ifUpdate(needsReconcile)).
 		Watches(&v1alpha1.Turn{}, apiclient.Enqueue(r.nextTurn), finishedOrDeleted).
-		Watches(&v1alpha1.Turn{}, apiclient.Enqueue(r.steeringTurns)).
+		Watches(&v1alpha1.Turn{}, apiclient.Enqueue(r.steeringTurns), ifUpdate(needsReconcile)).
 		Watches(&v1alpha1.Session{}, apiclient.Enqueue(r.firstTurnOfSession), ifUpdate(specOrReadyChanged)).
 		Watches(&v1alpha1.Agent{}, apiclient.Enqueue(r.firstTurnsUsingAgent), ifUpdate(specChanged)).
 		Watches(&v1alpha1.Settings{}, apiclient.Enqueue(func(ctx context.Context, _ client.Object) []client.ObjectKey {

@@ -56,15 +56,16 @@ func specChanged(before, after client.Object) bool {
 	return before.GetGeneration() != after.GetGeneration()
 }
 
-// moreThanUsageChanged keeps a reconciler's own write of usage from waking it. Otherwise it would write again at once, and bypass
-// change.ProgressInterval.
-func moreThanUsageChanged(before, after client.Object) bool {
-	return !equality.Semantic.DeepEqual(withoutUsage(before), withoutUsage(after))
+// needsReconcile passes over the updates by which a reconciler would wake itself in a loop. A write of usage would bring the next
+// at once, and bypass change.ProgressInterval. A Turn that waits for a lease gets its finalizer and loses it with each try.
+func needsReconcile(before, after client.Object) bool {
+	return !equality.Semantic.DeepEqual(withoutOwnWrites(before), withoutOwnWrites(after))
 }
 
-func withoutUsage(object client.Object) client.Object {
+func withoutOwnWrites(object client.Object) client.Object {
 	copied := object.DeepCopyObject().(client.Object)
 	copied.SetResourceVersion("")
+	copied.SetFinalizers(nil)
 	switch copied := copied.(type) {
 	case *v1alpha1.Session:
 		copied.Status.Usage = nil

@@ -24,9 +24,8 @@ type SessionFacts struct {
 	// Totals is nil if the node has lost the Session's events, so that the status is all that is left of them.
 	Totals *events.Totals
 	// Leftover names the processes of the last Turn, while they outlast it.
-	Leftover   string
-	Continuity engine.Continuity
-	// UnfinishedTurns are the Session's.
+	Leftover        string
+	Continuity      engine.Continuity
 	UnfinishedTurns []v1alpha1.Turn
 
 	// WorkspaceProblem says why the work directory is not ready, or why its deletion is not done.

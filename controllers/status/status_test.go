@@ -29,7 +29,7 @@ func aTurn(edits ...func(*v1alpha1.Turn)) *v1alpha1.Turn {
 func cancelled(turn *v1alpha1.Turn)     { turn.Spec.Cancel = true }
 func withFinalizer(turn *v1alpha1.Turn) { turn.Finalizers = []string{v1alpha1.FinalizerProcesses} }
 
-func recorded(record events.Turn) func(*v1alpha1.Turn) {
+func recorded(record events.TurnRecord) func(*v1alpha1.Turn) {
 	return func(turn *v1alpha1.Turn) { ProjectTurn(turn, &record) }
 }
 
@@ -37,28 +37,30 @@ func aProblem(code string) *problem.Problem {
 	return &problem.Problem{Reason: code, Message: "The cause. The remedy."}
 }
 
-var _ = DescribeTable("a Turn's record shows as", func(record events.Turn, want OmegaMatcher, settled bool) {
+var _ = DescribeTable("a Turn's record shows as", func(record events.TurnRecord, want OmegaMatcher, settled bool) {
 	turn := aTurn(recorded(record))
 	Expect(turn).To(want)
 	Expect(Settled(turn)).To(Equal(settled))
 },
-	Entry("running", events.Turn{FirstSeq: 1}, have.Running(), false),
-	Entry("rate limited", events.Turn{RateLimit: "429"}, have.Condition(v1alpha1.ConditionFinished, "False", reason.RateLimited, "429"),
+	Entry("running", events.TurnRecord{FirstSeq: 1}, have.Running(), false),
+	Entry("rate limited", events.TurnRecord{RateLimit: "429"},
+		have.Condition(v1alpha1.ConditionFinished, "False", reason.RateLimited, "429"),
 		false),
-	Entry("waiting for approval", events.Turn{PendingApproval: new(events.NewToolUse("bash", []byte(`{}`)))},
+	Entry("waiting for approval", events.TurnRecord{PendingApproval: new(events.NewToolUse("bash", []byte(`{}`)))},
 		And(have.Condition(v1alpha1.ConditionApprovalPending, "True", reason.ApprovalPending),
 			HaveField("Status.Approval.Tool", "bash")), false),
-	Entry("succeeded", events.Turn{FirstSeq: 1, LastSeq: 2, Reason: reason.Completed}, have.Succeeded(), true),
-	Entry("timed out", events.Turn{Reason: reason.TimedOut}, have.Ended(v1alpha1.TurnTimedOut, reason.TimedOut), true),
-	Entry("failed, with its log still open", events.Turn{FirstSeq: 1, Reason: reason.StorageFailed},
+	Entry("succeeded", events.TurnRecord{FirstSeq: 1, LastSeq: 2, Reason: reason.Completed}, have.Succeeded(), true),
+	Entry("timed out", events.TurnRecord{Reason: reason.TimedOut}, have.Ended(v1alpha1.TurnTimedOut, reason.TimedOut), true),
+	Entry("failed, with its log still open", events.TurnRecord{FirstSeq: 1, Reason: reason.StorageFailed},
 		have.Ended(v1alpha1.TurnFailed, reason.StorageFailed), false),
-	Entry("finished, with processes left", events.Turn{Reason: reason.Completed, Leftover: "sleep"},
+	Entry("finished, with processes left", events.TurnRecord{Reason: reason.Completed, Leftover: "sleep"},
 		have.Condition(v1alpha1.ConditionCleanupPending, "True", reason.CleanupPending, "sleep"), false),
-	Entry("steered", events.Turn{Steered: "host"}, have.Condition(v1alpha1.ConditionSteered, "True", reason.Steered, `"host"`), false),
+	Entry("steered", events.TurnRecord{Steered: "host"}, have.Condition(v1alpha1.ConditionSteered, "True", reason.Steered, `"host"`),
+		false),
 )
 
 var _ = It("a Turn's outcome never changes once it has been shown", func() {
-	Expect(aTurn(recorded(events.Turn{Reason: reason.NodeLost}), recorded(events.Turn{Reason: reason.Completed}))).
+	Expect(aTurn(recorded(events.TurnRecord{Reason: reason.NodeLost}), recorded(events.TurnRecord{Reason: reason.Completed}))).
 		To(have.Ended(v1alpha1.TurnFailed, reason.NodeLost))
 })
 
@@ -80,10 +82,10 @@ var _ = DescribeTable("while its node is absent", func(lost bool, turn *v1alpha1
 	Entry("a waiting Turn can be cancelled", false, aTurn(cancelled), have.Ended(v1alpha1.TurnCancelled, reason.Cancelled)),
 	Entry("a Turn that may have started cannot", false, aTurn(cancelled, withFinalizer),
 		have.Condition(v1alpha1.ConditionFinished, "False", reason.NodeUnreachable, "may still be running")),
-	Entry("a running Turn fails if the node is lost", true, aTurn(withFinalizer, recorded(events.Turn{})),
+	Entry("a running Turn fails if the node is lost", true, aTurn(withFinalizer, recorded(events.TurnRecord{})),
 		have.Ended(v1alpha1.TurnFailed, reason.NodeLost, "not known")),
 	Entry("a finished Turn's processes become unknown if the node is lost", true,
-		aTurn(recorded(events.Turn{Reason: reason.Completed, Leftover: "sleep"})),
+		aTurn(recorded(events.TurnRecord{Reason: reason.Completed, Leftover: "sleep"})),
 		And(have.Succeeded(), have.Condition(v1alpha1.ConditionCleanupPending, "Unknown", reason.NodeLost))),
 )
 

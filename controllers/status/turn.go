@@ -34,7 +34,7 @@ func MarkNotStarted(turn *v1alpha1.Turn, p *problem.Problem, now time.Time) {
 }
 
 // ProjectTurn shows what the node knows of a Turn that has started. An outcome that has been shown never changes.
-func ProjectTurn(turn *v1alpha1.Turn, record *events.Turn) {
+func ProjectTurn(turn *v1alpha1.Turn, record *events.TurnRecord) {
 	status := &turn.Status
 	status.Model = record.Model
 	status.StartTime = Timestamp(record.StartedAt)

@@ -85,7 +85,7 @@ func (e *Engine) Release(_ context.Context, session, _ string) error {
 	if !acquired && len(left) == 0 {
 		return nil
 	}
-	return engine.Leftover(sandbox.Names(left))
+	return engine.Leftover(sandbox.Names(left)) // An acquired group that is not gone counts, even if no process can be listed.
 }
 
 // Continuity only has to check the work directory, because the history is committed with the events.
@@ -134,7 +134,7 @@ func (e *Engine) Fork(ctx context.Context, fork engine.Fork, copyWorkspace func(
 }
 
 // lastTurnToKeep returns nil if the fork names no Turn and the source has run none.
-func (e *Engine) lastTurnToKeep(ctx context.Context, fork engine.Fork) (*events.Turn, error) {
+func (e *Engine) lastTurnToKeep(ctx context.Context, fork engine.Fork) (*events.TurnRecord, error) {
 	if fork.TurnUID == "" {
 		return e.log.LastTurn(ctx, fork.Source)
 	}

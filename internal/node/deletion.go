@@ -13,7 +13,7 @@ import (
 // DeleteSession stops all work in a Session, and then removes its files and events in the background. It reports whether that
 // is done. If something holds it up, it returns the problem to show. It publishes a change when it should be called again.
 func (n *Node) DeleteSession(ref SessionRef) (done bool, err error) {
-	if ctx, begun := n.sessions.Delete(ref.ID); begun {
+	if ctx, removalBegun := n.sessions.MarkDeleted(ref.ID); removalBegun {
 		go n.remove(ctx, ref)
 		return false, nil
 	}
@@ -50,7 +50,7 @@ func (n *Node) remove(ctx context.Context, ref SessionRef) {
 		return false
 	})
 	if !removed {
-		n.sessions.End(ref.ID)
+		n.sessions.ReturnToIdle(ref.ID)
 		return
 	}
 	n.sessions.EndRemoval(ref.ID)

@@ -73,14 +73,14 @@ var _ = Describe("what a user sends to a running Turn", func() {
 	})
 
 	Describe("a decision", func() {
-		var useID string
+		var toolUseID string
 		BeforeEach(func() {
 			start(aJob("a", fakeEngine.On("t", func(ctx context.Context, run *fake.Run) error {
-				useID, err := run.Use("bash", `{"command":"ls"}`)
+				toolUseID, err := run.Use("bash", `{"command":"ls"}`)
 				if err != nil {
 					return err
 				}
-				decision, err := run.Node.Ask(ctx, useID)
+				decision, err := run.Node.Ask(ctx, toolUseID)
 				if err != nil {
 					return err
 				}
@@ -89,14 +89,14 @@ var _ = Describe("what a user sends to a running Turn", func() {
 			Eventually(record("t")).Should(HaveField("PendingApproval", And(Not(BeNil()), HaveField("Name", "bash"))))
 			asking, err := record("t")()
 			Expect(err).NotTo(HaveOccurred())
-			useID = asking.PendingApproval.ID
+			toolUseID = asking.PendingApproval.ID
 		})
 
 		It("is awaited without a slot, and only the first for the call counts", func() {
 			release := hold(aJob("b", "other"))
 			n.Decide("t", "another call", engine.Decision{Allowed: true})
-			n.Decide("t", useID, engine.Decision{Message: "no"})
-			n.Decide("t", useID, engine.Decision{Allowed: true})
+			n.Decide("t", toolUseID, engine.Decision{Message: "no"})
+			n.Decide("t", toolUseID, engine.Decision{Allowed: true})
 			Eventually(record("t")).Should(HaveField("PendingApproval", BeNil()))
 			Expect(record("t")()).To(HaveField("Totals.Requests", int64(1)), "It goes on only once it has a slot again.")
 			release()

@@ -1,5 +1,5 @@
 // Package node is what a node agent does on its machine. Reconcilers read snapshots from a Node and send it commands, and it
-// publishes a change when they should look again. No command waits for a model, a network or a client.
+// publishes a change when they should look again. No command waits for a model, a clone or a client.
 //
 // The Node only connects its parts, each of which has its own state and lock:
 //
@@ -13,7 +13,6 @@ package node
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -66,10 +65,9 @@ type Node struct {
 	slots       *slots.Queue
 	provisioner *provision.Provisioner
 
-	draining   context.Context
-	beginDrain context.CancelFunc
-	// awaitingRestore has the ids of the Sessions that WatchForRestore is watching.
-	awaitingRestore sync.Map
+	draining       context.Context
+	beginDrain     context.CancelFunc
+	restoreWatches restoreWatches
 }
 
 // New returns a Node, which begins to finish the Turns that an earlier node agent has left unsettled.

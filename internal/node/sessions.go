@@ -23,10 +23,11 @@ import (
 // maxRepairDelay is how soon the node notices a repair by hand, such as a restored file.
 const maxRepairDelay = 3 * time.Second
 
-// ErrSessionLost is the problem of a Session that once had a work directory here, and of which the node now knows nothing.
-// To provision it again would hide the loss.
-var ErrSessionLost = problem.New(reason.ResumeRefused, "The node has lost the Session's files and events, as when its disk is replaced. "+
-	"Restore its data directory, or create another Session.")
+// ErrSessionDataMissing is the problem of a Session that once had a work directory here, and of which the node
+// now knows nothing. To provision it again would hide the loss.
+var ErrSessionDataMissing = problem.New(reason.ResumeRefused,
+	"The node has lost the Session's files and events, as when its disk is replaced. "+
+		"Restore its data directory, or create another Session.")
 
 // SessionRef identifies a Session.
 type SessionRef struct {
@@ -49,7 +50,7 @@ type SessionSnapshot struct {
 
 // Session returns a snapshot of a Session.
 func (n *Node) Session(ctx context.Context, ref SessionRef) (SessionSnapshot, error) {
-	var current events.Turn
+	var current events.TurnRecord
 	if run := n.runIn(ref.ID); run != nil {
 		current = run.Snapshot()
 	}
@@ -84,7 +85,8 @@ func (n *Node) Provisioned(ctx context.Context, id string) (bool, error) {
 	if layout == nil {
 		return n.services.Log.HasTurns(ctx, id)
 	}
-	return n.sessions.Snapshot(id).State != session.Provisioning, nil // The layout is written just before that state ends.
+	// The layout is written before provisioning ends, so wait for the state too.
+	return n.sessions.Snapshot(id).State != session.Provisioning, nil
 }
 
 // Provision works on the directory of a Session that is not Provisioned. It returns nil once that is ready, and until then the
@@ -110,28 +112,4 @@ func (n *Node) Receive(ctx context.Context, ref SessionRef, repository string, b
 	defer cancel(nil)
 	await.Link(sessionCtx, ctx, cancel)
 	return n.services.Workspaces.Workspace(ref.ID, workspace.Config{}).Receive(ctx, repository, body)
-}
-
-// WatchForRestore publishes a change once a Session that is lost or refused can be resumed again. No event announces a restored
-// file, so the node looks from time to time. That costs no reconcile and no API request.
-func (n *Node) WatchForRestore(ref SessionRef) {
-	if _, watched := n.awaitingRestore.LoadOrStore(ref.ID, true); watched {
-		return
-	}
-	ctx := n.sessions.Context()
-	go func() {
-		await.Retry(ctx, maxRepairDelay, func() bool { return n.sessions.Snapshot(ref.ID).Deleted || n.isResumable(ctx, ref) })
-		n.awaitingRestore.Delete(ref.ID)
-		if ctx.Err() == nil && !n.sessions.Snapshot(ref.ID).Deleted {
-			n.services.Changes.Publish(change.Change{Session: ref.Key})
-		}
-	}()
-}
-
-func (n *Node) isResumable(ctx context.Context, ref SessionRef) bool {
-	if provisioned, err := n.Provisioned(ctx, ref.ID); err != nil || !provisioned {
-		return false
-	}
-	snapshot, err := n.Session(ctx, ref)
-	return err == nil && snapshot.Continuity.Reason != reason.ResumeRefused
 }

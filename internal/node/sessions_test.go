@@ -36,7 +36,7 @@ var _ = Describe("a Session", func() {
 	}
 	forkOf := func(source, name string) provision.Request {
 		request := aRequest(name)
-		request.Fork = &provision.Fork{SourceKey: key(source), Source: source}
+		request.Fork = &provision.Fork{SourceKey: key(source), SourceID: source}
 		return request
 	}
 	// stallUpload returns once the node is reading an upload that sends no more.
@@ -64,6 +64,19 @@ var _ = Describe("a Session", func() {
 				Expect(attempts()).To(Equal(i + 1))
 				clock.Step(time.Millisecond)
 			}
+		})
+
+		It("makes an empty directory within a second of the disk's repair, however long it has failed", func() {
+			blocker := n.Workspaces().Dir("s")
+			Expect(os.MkdirAll(filepath.Dir(blocker), 0o700)).To(Succeed())
+			Expect(os.WriteFile(blocker, nil, 0o600)).To(Succeed())
+			for range 5 {
+				clock.Step(time.Hour)
+				Eventually(n.Provision).WithArguments(aRequest("s")).Should(have.Reason(reason.StorageFailed))
+			}
+			Expect(os.Remove(blocker)).To(Succeed())
+			clock.Step(time.Second)
+			Eventually(n.Provision).WithArguments(aRequest("s")).Should(Succeed())
 		})
 
 		DescribeTable("tries a corrected spec at once", func(first, shown string) {

@@ -66,7 +66,7 @@ var _ = Describe("a node that stops", func() {
 
 var _ = Describe("a node that starts after a crash", func() {
 	// leaveRunning stores a Turn as a node agent does that then dies.
-	leaveRunning := func(turn events.Turn, stored ...events.Event) {
+	leaveRunning := func(turn events.TurnRecord, stored ...events.Event) {
 		GinkgoHelper()
 		turn.UID, turn.Namespace, turn.SessionName, turn.Engine = turn.Name, "default", turn.Session, engineName
 		for i := range stored {
@@ -76,8 +76,9 @@ var _ = Describe("a node that starts after a crash", func() {
 	}
 
 	It("interrupts the Turns that were running and those that steered them, closes their events and runs none again", func() {
-		leaveRunning(events.Turn{Session: "a", Name: "t"}, events.New(events.ModelRequestStart), events.NewToolUse("bash", []byte("{}")))
-		leaveRunning(events.Turn{Session: "a", Name: "steering", Steered: "t"})
+		leaveRunning(events.TurnRecord{Session: "a", Name: "t"}, events.New(events.ModelRequestStart),
+			events.NewToolUse("bash", []byte("{}")))
+		leaveRunning(events.TurnRecord{Session: "a", Name: "steering", Steered: "t"})
 		startNode(node.Limits{MaxTurns: 1})
 		Expect(finished("t")).To(have.Reason(reason.Interrupted, "died"))
 		Expect(finished("steering")).To(have.Reason(reason.Interrupted))
@@ -87,8 +88,9 @@ var _ = Describe("a node that starts after a crash", func() {
 
 	It("adds to a parent what its child had spent", func() {
 		request := events.New(events.ModelRequestStart)
-		leaveRunning(events.Turn{Session: "a", Name: "parent"}, events.NewSubagentStarted(events.Subagent{Session: "child"}))
-		leaveRunning(events.Turn{Session: "child", Name: "child"}, request, events.NewRequestEnd(request.ID, fake.RequestUsage, false))
+		leaveRunning(events.TurnRecord{Session: "a", Name: "parent"}, events.NewSubagentStarted(events.Subagent{Session: "child"}))
+		leaveRunning(events.TurnRecord{Session: "child", Name: "child"}, request,
+			events.NewRequestEnd(request.ID, fake.RequestUsage, false))
 		startNode(node.Limits{MaxTurns: 1, CleanupTimeout: node.DefaultCleanupTimeout})
 		Expect(finished("parent")).To(And(have.Reason(reason.Interrupted), HaveField("Totals.Usage", fake.RequestUsage)))
 	})

@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -42,6 +43,15 @@ var _ = Describe("a standby", func() {
 		Expect(fakeEngine.Standbys()).To(BeEmpty())
 		makeIdle("a")
 		Expect(fakeEngine.StandbyLaunches()).To(Equal(2))
+	})
+
+	It("is kept when a Turn's finalizer cannot be added", func() {
+		makeIdle("a")
+		conflict := errors.New("conflict")
+		Expect(n.StartTurn(aJob("a", "t", func(job *turn.Job) {
+			job.AddFinalizer = func(context.Context) error { return conflict }
+		}))).To(MatchError(conflict))
+		Expect(fakeEngine.Standbys()).To(ConsistOf("a"))
 	})
 
 	It("is not used by a Turn that a fresh start would run differently", func() {
@@ -97,7 +107,7 @@ var _ = Describe("a standby", func() {
 	},
 		Entry("for a fork", func() error {
 			request := aRequest("fork")
-			request.Fork = &provision.Fork{SourceKey: key("a"), Source: "a"}
+			request.Fork = &provision.Fork{SourceKey: key("a"), SourceID: "a"}
 			return n.Provision(request)
 		}),
 		Entry("for a deletion", func() error { return deletionProblem("a") }),

@@ -106,11 +106,11 @@ func ref(session string) node.SessionRef {
 
 func aRequest(session string) provision.Request {
 	return provision.Request{
-		Key:       key(session),
-		Session:   session,
-		Created:   clock.Now(),
-		Engine:    fakeEngine,
-		Workspace: workspace.Config{AllowUnconfined: true},
+		Key:             key(session),
+		SessionID:       session,
+		Created:         clock.Now(),
+		Engine:          fakeEngine,
+		WorkspaceConfig: workspace.Config{AllowUnconfined: true},
 	}
 }
 
@@ -123,20 +123,20 @@ func provisionSessions(sessions ...string) {
 
 func aPlan(session string) plan.Plan {
 	model := engine.Model{Name: "m", API: engine.OpenAICompletions, BaseURL: "http://127.0.0.1:1/v1", ContextWindow: 100_000}
-	return plan.Plan{Turn: engine.Turn{Session: session, Model: model}, Workspace: workspace.Config{AllowUnconfined: true}}
+	return plan.Plan{Turn: engine.Turn{Session: session, Model: model}, WorkspaceConfig: workspace.Config{AllowUnconfined: true}}
 }
 
 func aJob(session, name string, edits ...func(*turn.Job)) turn.Job {
 	job := turn.Job{
-		Key:        key(name),
-		UID:        types.UID(name),
-		SessionKey: key(session),
-		Created:    clock.Now(),
-		Engine:     engineName,
-		Plan:       aPlan(session),
-		Timeout:    time.Hour,
-		Steerable:  true,
-		Confirm:    func(context.Context) error { return nil },
+		Key:          key(name),
+		UID:          types.UID(name),
+		SessionKey:   key(session),
+		Created:      clock.Now(),
+		Engine:       engineName,
+		Plan:         aPlan(session),
+		Timeout:      time.Hour,
+		Steerable:    true,
+		AddFinalizer: func(context.Context) error { return nil },
 	}
 	job.Plan.Turn.Prompt = name
 	for _, edit := range edits {
@@ -146,8 +146,8 @@ func aJob(session, name string, edits ...func(*turn.Job)) turn.Job {
 }
 
 // record is for Eventually.
-func record(name string) func() (*events.Turn, error) {
-	return func() (*events.Turn, error) { return n.Turn(ctx, types.UID(name)) }
+func record(name string) func() (*events.TurnRecord, error) {
+	return func() (*events.TurnRecord, error) { return n.Record(ctx, types.UID(name)) }
 }
 
 // start retries as a reconciler would, because the Session's last Turn may still be giving it back.
@@ -157,13 +157,13 @@ func start(job turn.Job) {
 }
 
 // run returns the record of the Turn once it has finished and has given its Session back.
-func run(job turn.Job) *events.Turn {
+func run(job turn.Job) *events.TurnRecord {
 	GinkgoHelper()
 	start(job)
 	return finished(job.Key.Name)
 }
 
-func finished(name string) (result *events.Turn) {
+func finished(name string) (result *events.TurnRecord) {
 	GinkgoHelper()
 	Eventually(func(g Gomega) {
 		var err error

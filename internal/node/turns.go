@@ -13,8 +13,8 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// Turn returns what is known of a Turn, or nil if it has not started.
-func (n *Node) Turn(ctx context.Context, uid types.UID) (*events.Turn, error) {
+// Record returns what is known of a Turn, or nil if it has not started.
+func (n *Node) Record(ctx context.Context, uid types.UID) (*events.TurnRecord, error) {
 	if run := n.services.Registry.Get(uid); run != nil {
 		return new(run.Snapshot()), nil
 	}
@@ -22,7 +22,7 @@ func (n *Node) Turn(ctx context.Context, uid types.UID) (*events.Turn, error) {
 }
 
 // StartTurn claims a Turn and runs it in the background. Otherwise it returns why the Turn has to wait or cannot run, or the
-// error of the job's Confirm. A Turn that has not started keeps its place in the queue for slots, until LeaveQueue.
+// error of the job's AddFinalizer. A Turn that has not started keeps its place in the queue for slots, until LeaveQueue.
 func (n *Node) StartTurn(job turn.Job) error {
 	if err := n.sessions.CheckOpen(job.IsChild); err != nil {
 		return err
@@ -59,8 +59,9 @@ func (n *Node) StartTurn(job turn.Job) error {
 
 // abandon gives back the Session of a Turn that has not started after all.
 func (n *Node) abandon(run *turn.Run) {
-	n.sessions.End(run.SessionID())
-	// Naming the Session would wake the same Turn again at once. Only a deletion, which may have found the Session busy, needs that.
+	n.sessions.ReturnToIdle(run.SessionID())
+	// An empty change wakes the standbys and a waiting parent. The Session is named only for a deletion that waits for it.
+	// Otherwise the Turn that has just failed to start would be retried in a loop.
 	var changed change.Change
 	if n.sessions.Snapshot(run.SessionID()).Deleted {
 		changed.Session = run.SessionKey
@@ -73,14 +74,17 @@ func (n *Node) cleanUp(run *turn.Run) {
 	if !run.Settled() {
 		n.sessions.BeginCleanup(run.SessionID())
 		run.ReleaseSlot()
+		run.Publish()
 		run.Settle(n.sessions.Context())
 	}
 }
 
+// endTurn frees the Session and the slot, and has the reconcilers write the outcome.
 func (n *Node) endTurn(run *turn.Run) {
 	run.Close()
-	n.sessions.End(run.SessionID())
+	n.sessions.ReturnToIdle(run.SessionID())
 	run.ReleaseSlot()
+	run.Publish()
 }
 
 // recoverTurns finishes, in the background, the Turns that an earlier node agent has left unsettled.
@@ -135,13 +139,13 @@ func (n *Node) StopTurnsExcept(key types.NamespacedName, kept types.UID, cause e
 }
 
 // Decide gives a running Turn the user's decision on a call.
-func (n *Node) Decide(uid types.UID, useID string, decision engine.Decision) {
+func (n *Node) Decide(uid types.UID, toolUseID string, decision engine.Decision) {
 	if run := n.services.Registry.Get(uid); run != nil {
-		run.Decide(useID, decision)
+		run.Decide(toolUseID, decision)
 	}
 }
 
-// SteerableTurn names the Turn that runs in the Session, if that Turn still takes messages.
+// SteerableTurn names the Turn that runs in the Session, if that Turn still takes steering prompts.
 func (n *Node) SteerableTurn(session string) (name string, found bool) {
 	if run := n.runIn(session); run != nil && run.TakesSteering() {
 		return run.Key.Name, true
@@ -149,14 +153,14 @@ func (n *Node) SteerableTurn(session string) (name string, found bool) {
 	return "", false
 }
 
-// Steer offers a message to the Turn that runs in the Session. The message's own Turn starts when the engine takes the message.
+// Steer offers a steering prompt to the Turn that runs in the Session. The prompt's own Turn starts when the engine takes it.
 func (n *Node) Steer(session string, message turn.Steering) {
 	if run := n.runIn(session); run != nil {
 		run.Steer(message)
 	}
 }
 
-// WithdrawSteering takes back the message of a Turn. When it returns, that Turn has either started, or will not start by itself.
+// WithdrawSteering takes back a Turn's steering prompt. When it returns, the Turn has either started, or will not start by itself.
 func (n *Node) WithdrawSteering(key types.NamespacedName) {
 	for _, run := range n.services.Registry.All() {
 		run.WithdrawSteering(key)

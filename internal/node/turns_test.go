@@ -91,26 +91,18 @@ var _ = Describe("a Turn", func() {
 	})
 
 	Describe("that cannot start", func() {
-		It("is not confirmed while another owner has its Session", func() {
+		It("waits while another owner has its Session", func() {
 			repair := fakeEngine.Break("a", fake.ForeignLease)
-			confirmations := 0
-			job := aJob("a", "t", func(job *turn.Job) {
-				job.Confirm = func(context.Context) error {
-					confirmations++
-					return nil
-				}
-			})
-			Expect(n.StartTurn(job)).To(have.Reason(reason.SessionBusy))
-			Expect(confirmations).To(BeZero())
+			Expect(n.StartTurn(aJob("a", "t"))).To(have.Reason(reason.SessionBusy))
+			Expect(record("t")()).To(BeNil())
 			repair()
-			Expect(run(job)).To(have.Reason(reason.Completed))
-			Expect(confirmations).To(Equal(1))
+			Expect(run(aJob("a", "t"))).To(have.Reason(reason.Completed))
 		})
 
-		It("leaves no record and holds nothing if it cannot be confirmed", func() {
+		It("leaves no record and holds nothing if its finalizer cannot be added", func() {
 			outage := errors.New("the API server does not answer")
 			Expect(n.StartTurn(aJob("a", "t", func(job *turn.Job) {
-				job.Confirm = func(context.Context) error { return outage }
+				job.AddFinalizer = func(context.Context) error { return outage }
 			}))).To(BeIdenticalTo(outage))
 			Expect(record("t")()).To(BeNil())
 			n.LeaveQueue(key("t"))

@@ -48,10 +48,10 @@ type Standby interface {
 	// Fits reports whether it would do for this Turn exactly what a fresh start would.
 	Fits(ctx context.Context, turn Turn) bool
 
-	// Claim takes the place of Acquire, if the Standby fits. Run then uses it.
-	Claim(ctx context.Context, turn Turn) bool
+	// Take is called in place of Acquire, if the Standby fits. Run then uses it.
+	Take(ctx context.Context, turn Turn) bool
 
-	// Discard begins to end a Standby that was not claimed. It also ends by itself, if it fails.
+	// Discard begins to end a Standby that was not taken. It also ends by itself, if it fails.
 	Discard()
 
 	// Gone is closed when it has ended, and has released the Session.
@@ -75,7 +75,7 @@ type Fork struct {
 
 // Origin returns the sentence that says where a fork begins. last is the last of the source's Turns that the fork
 // includes, or nil.
-func Origin(last *events.Turn, hasHistory bool) string {
+func Origin(last *events.TurnRecord, hasHistory bool) string {
 	switch {
 	case last != nil:
 		return fmt.Sprintf("It was forked as of Turn %q.", last.Name)

@@ -169,7 +169,7 @@ var _ = Describe("Log", func() {
 			return Totals{Requests: 2 * turns, Usage: usage, CostUSD: 0.25 * float64(turns), Priced: true}
 		}
 		run := func(uid, name string) {
-			turn := &Turn{UID: uid, Session: "a", Name: name}
+			turn := &TurnRecord{UID: uid, Session: "a", Name: name}
 			Expect(log.Claim(turn, said(name, uid))).To(Succeed())
 			turn.Reason = "completed"
 			turn.Totals = totalsOf(1)
@@ -177,7 +177,7 @@ var _ = Describe("Log", func() {
 		}
 
 		It("lets only one of many claims of a UID succeed, also after a restart", func() {
-			claim := func() error { return log.Claim(&Turn{UID: "u", Session: "a"}, said("t", "prompt")) }
+			claim := func() error { return log.Claim(&TurnRecord{UID: "u", Session: "a"}, said("t", "prompt")) }
 			Expect(whileBlocked(claim, claim, claim)).To(ConsistOf(Succeed(), MatchError(ErrClaimed), MatchError(ErrClaimed)))
 			Expect(log.Close()).To(Succeed())
 			reopen()
@@ -188,7 +188,7 @@ var _ = Describe("Log", func() {
 		It("keeps outcomes and totals, and knows what is unfinished", func(ctx context.Context) {
 			run("u1", "one")
 			run("u2", "two")
-			Expect(log.Claim(&Turn{UID: "u3", Session: "a"}, said("three", "x"))).To(Succeed())
+			Expect(log.Claim(&TurnRecord{UID: "u3", Session: "a"}, said("three", "x"))).To(Succeed())
 
 			Expect(log.Turn(ctx, "u2")).To(And(
 				HaveField("Reason", "completed"), HaveField("FirstSeq", int64(3)), HaveField("LastSeq", int64(4))))

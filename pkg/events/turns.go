@@ -9,8 +9,8 @@ import (
 // ErrClaimed means that the Turn has been started before.
 var ErrClaimed = errors.New("the Turn has already run")
 
-// Turn is what the log knows of a Turn that has started. Its status is a projection of this.
-type Turn struct {
+// TurnRecord is what the log knows of a Turn that has started. Its status is a projection of this.
+type TurnRecord struct {
 	UID     string
 	Session string
 	Engine  string
@@ -43,7 +43,7 @@ type Turn struct {
 }
 
 // Finished reports whether the Turn has an outcome.
-func (t Turn) Finished() bool { return t.Reason != "" }
+func (t TurnRecord) Finished() bool { return t.Reason != "" }
 
 // Totals sums model requests.
 type Totals struct {
@@ -81,7 +81,7 @@ func (e *Event) Spent() Totals {
 
 // Claim records that the Turn starts, together with its first events, and sets its FirstSeq.
 // It succeeds once for each UID, which is why no Turn runs twice.
-func (l *Log) Claim(turn *Turn, opening ...Event) error {
+func (l *Log) Claim(turn *TurnRecord, opening ...Event) error {
 	return l.write(turn.Session, opening, func(tx *transaction, head int64) error {
 		turn.FirstSeq = head + 1
 		result, err := tx.exec(`
@@ -101,7 +101,7 @@ func (l *Log) Claim(turn *Turn, opening ...Event) error {
 
 // Finish records the outcome of the Turn and of those that have steered it, together with its last
 // events, and sets its LastSeq.
-func (l *Log) Finish(turn *Turn, closing ...Event) error {
+func (l *Log) Finish(turn *TurnRecord, closing ...Event) error {
 	return l.write(turn.Session, closing, func(tx *transaction, head int64) error {
 		turn.LastSeq = head + int64(len(closing))
 		totals := turn.Totals
@@ -127,7 +127,7 @@ func (l *Log) Finish(turn *Turn, closing ...Event) error {
 }
 
 // SetLeftover records what is left of a finished Turn's processes.
-func (l *Log) SetLeftover(turn *Turn, leftover string) error {
+func (l *Log) SetLeftover(turn *TurnRecord, leftover string) error {
 	return l.write(turn.Session, nil, func(tx *transaction, _ int64) error {
 		_, err := tx.exec("UPDATE turns SET leftover = ? WHERE uid = ?", leftover, turn.UID)
 		return err
@@ -135,27 +135,27 @@ func (l *Log) SetLeftover(turn *Turn, leftover string) error {
 }
 
 // Turn returns the Turn with that UID, or nil if it has not been claimed.
-func (l *Log) Turn(ctx context.Context, uid string) (*Turn, error) {
+func (l *Log) Turn(ctx context.Context, uid string) (*TurnRecord, error) {
 	return first(l.turns(ctx, "uid = ?", uid))
 }
 
 // TurnNamed returns the Session's latest Turn of that name, or nil if none has been claimed.
-func (l *Log) TurnNamed(ctx context.Context, session, name string) (*Turn, error) {
+func (l *Log) TurnNamed(ctx context.Context, session, name string) (*TurnRecord, error) {
 	return first(l.turns(ctx, "session = ? AND name = ? ORDER BY first_seq DESC LIMIT 1", session, name))
 }
 
 // LastTurn returns the last Turn that has run in the Session, or nil if none has.
-func (l *Log) LastTurn(ctx context.Context, session string) (*Turn, error) {
+func (l *Log) LastTurn(ctx context.Context, session string) (*TurnRecord, error) {
 	return first(l.turns(ctx, "session = ? AND steered = '' ORDER BY first_seq DESC LIMIT 1", session))
 }
 
 // ChildTurn returns a subagent's Turn, which has the same name as its Session, or nil if none has been claimed.
 // It scans the whole table.
-func (l *Log) ChildTurn(ctx context.Context, namespace, name string) (*Turn, error) {
+func (l *Log) ChildTurn(ctx context.Context, namespace, name string) (*TurnRecord, error) {
 	return first(l.turns(ctx, "namespace = ?1 AND session_name = ?2 AND name = ?2 LIMIT 1", namespace, name))
 }
 
-func first(turns []Turn, err error) (*Turn, error) {
+func first(turns []TurnRecord, err error) (*TurnRecord, error) {
 	if err != nil || len(turns) == 0 {
 		return nil, err
 	}
@@ -163,7 +163,7 @@ func first(turns []Turn, err error) (*Turn, error) {
 }
 
 // TurnsToRecover returns the Turns that were claimed, and have no outcome or still have processes.
-func (l *Log) TurnsToRecover(ctx context.Context) ([]Turn, error) {
+func (l *Log) TurnsToRecover(ctx context.Context) ([]TurnRecord, error) {
 	return l.turns(ctx, "(last_seq = 0 OR leftover != '') AND steered = ''")
 }
 
@@ -187,7 +187,7 @@ func (l *Log) SessionTotals(ctx context.Context, session, exceptUID string) (Tot
 	return sum, err
 }
 
-func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]Turn, error) {
+func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]TurnRecord, error) {
 	rows, err := l.db.QueryContext(ctx, `
 		SELECT uid, session, namespace, session_name, name, engine, model, steered, leftover,
 			started_ms, first_seq, last_seq, finished_ms, reason, message,
@@ -199,9 +199,9 @@ func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]Turn,
 	}
 	defer rows.Close()
 
-	var turns []Turn
+	var turns []TurnRecord
 	for rows.Next() {
-		var t Turn
+		var t TurnRecord
 		var started, finished int64
 		if err := rows.Scan(&t.UID, &t.Session, &t.Namespace, &t.SessionName, &t.Name, &t.Engine, &t.Model, &t.Steered, &t.Leftover,
 			&started, &t.FirstSeq, &t.LastSeq, &finished,

@@ -121,8 +121,8 @@ func (e *Engine) storeCheck(session string, before events.Conversation, state *e
 }
 
 // checkpoint records how far the conversation reaches after a Turn, or the damage that the Turn has done to it.
-// If Pi has settled, a torn last line is damage too.
-func (e *Engine) checkpoint(ctx context.Context, session, turnUID string, settled bool) error {
+// If Pi has ended cleanly, a torn last line is damage too.
+func (e *Engine) checkpoint(ctx context.Context, session, turnUID string, endedCleanly bool) error {
 	state, err := e.options.Log.Conversation(ctx, session)
 	if err != nil {
 		return err
@@ -131,7 +131,7 @@ func (e *Engine) checkpoint(ctx context.Context, session, turnUID string, settle
 		return nil
 	}
 	before := *state
-	reached, err := verifyAndSync(state, settled)
+	reached, err := verifyAndSync(state, endedCleanly)
 	if err == nil {
 		state.Checkpoint = reached
 		state.Turn = turnUID

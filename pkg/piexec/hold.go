@@ -26,8 +26,8 @@ type hold struct {
 	pi *sandbox.Process
 	// prompted says that Pi has been sent its prompt. A standby has not.
 	prompted bool
-	// settled says that Pi has finished cleanly, so the last line of its conversation must be whole.
-	settled bool
+	// endedCleanly says that Pi has finished cleanly, so the last line of its conversation must be whole.
+	endedCleanly bool
 	// renewing ends, with the cause, when the lease cannot be renewed.
 	renewing     context.Context
 	stopRenewing func()
@@ -112,7 +112,7 @@ func (e *Engine) Release(ctx context.Context, session, turnUID string) error {
 
 	var checkpointErr error
 	if held.prompted && held.lease.renew() == nil { // If the lease is lost, the conversation belongs to its new owner.
-		checkpointErr = e.checkpoint(ctx, session, turnUID, held.settled)
+		checkpointErr = e.checkpoint(ctx, session, turnUID, held.endedCleanly)
 	}
 	e.holds.Delete(session)
 	releaseErr := held.lease.release()

@@ -46,8 +46,8 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 	if err == nil {
 		err = t.result(held.pi.Exit(), stderr)
 	}
-	held.settled = t.settled && !t.aborted
-	if !held.settled && ctx.Err() != nil { // A cancellation that comes after Pi has finished changes nothing.
+	held.endedCleanly = t.settled && !t.aborted
+	if !held.endedCleanly && ctx.Err() != nil { // A cancellation that comes after Pi has finished changes nothing.
 		return context.Cause(ctx)
 	}
 	return err

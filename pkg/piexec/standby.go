@@ -35,10 +35,10 @@ type standby struct {
 	size                        int64
 	identityStamp, contentStamp string
 
-	// claimOrDiscard lets only the first of the two happen.
-	claimOrDiscard sync.Once
-	claimed        chan struct{}
-	gone           chan struct{}
+	// takeOrDiscard lets only the first of the two happen.
+	takeOrDiscard sync.Once
+	taken         chan struct{}
+	gone          chan struct{}
 }
 
 // Prepare starts the Pi of the Session's next Turn.
@@ -54,7 +54,7 @@ func (e *Engine) Prepare(ctx context.Context, turn engine.Turn) (engine.Standby,
 	if err != nil {
 		return nil, err
 	}
-	s := &standby{engine: e, session: turn.Session, held: held, claimed: make(chan struct{}), gone: make(chan struct{})}
+	s := &standby{engine: e, session: turn.Session, held: held, taken: make(chan struct{}), gone: make(chan struct{})}
 	if err := s.start(ctx, turn); err != nil {
 		s.releaseLease()
 		return nil, err
@@ -148,33 +148,33 @@ func (s *standby) conversationUnchanged() bool {
 	return lines.Err() == nil && len(expected) < len(openingEntries) && stamp.Identity(path) == s.identityStamp
 }
 
-func (s *standby) Claim(ctx context.Context, turn engine.Turn) bool {
+func (s *standby) Take(ctx context.Context, turn engine.Turn) bool {
 	if !s.Fits(ctx, turn) {
 		return false
 	}
-	claimed := false
-	s.claimOrDiscard.Do(func() {
+	taken := false
+	s.takeOrDiscard.Do(func() {
 		s.engine.holds.Store(s.session, s.held)
-		close(s.claimed)
-		claimed = true
+		close(s.taken)
+		taken = true
 	})
-	return claimed
+	return taken
 }
 
-func (s *standby) Discard() { s.claimOrDiscard.Do(s.held.pi.Stop) }
+func (s *standby) Discard() { s.takeOrDiscard.Do(s.held.pi.Stop) }
 
 func (s *standby) Gone() <-chan struct{} { return s.gone }
 
-// watch releases the lease once Pi has ended, unless a Turn has claimed the standby.
+// watch releases the lease once Pi has ended, unless a Turn has taken the standby.
 func (s *standby) watch() {
 	select {
 	case <-s.held.pi.Gone():
 	case <-s.held.renewing.Done():
-	case <-s.claimed:
+	case <-s.taken:
 	}
-	s.Discard() // This does nothing after a claim, and prevents a later claim.
+	s.Discard() // This does nothing after Take, and prevents a later Take.
 	select {
-	case <-s.claimed:
+	case <-s.taken:
 		return
 	default:
 	}

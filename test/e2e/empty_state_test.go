@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apiserver/pkg/server"
+	"k8s.io/klog/v2"
 
 	"github.com/piloop/piloop/internal/apiserver/embedded"
 	"github.com/piloop/piloop/internal/storage/datadir"
@@ -22,6 +23,7 @@ var emptyState datadir.Dir
 
 func makeEmptyState(dir datadir.Dir) {
 	GinkgoHelper()
+	klog.SetLogger(GinkgoLogr) // The server logs each step of its start.
 	Expect(dir.Create()).To(Succeed())
 	running, err := embedded.Start(ctx, embedded.Options{
 		Dir:       dir,

@@ -59,7 +59,7 @@ func (r *Run) Request(returned ...events.Event) error {
 func (r *Run) Answer(text string) error { return r.Request(events.NewText(events.AgentMessage, text)) }
 
 // Use records a model request that returns a call, and returns the id of the call.
-func (r *Run) Use(tool, input string) (useID string, err error) {
+func (r *Run) Use(tool, input string) (toolUseID string, err error) {
 	use := events.NewToolUse(tool, json.RawMessage(input))
 	return use.ID, r.Request(use)
 }
@@ -67,15 +67,15 @@ func (r *Run) Use(tool, input string) (useID string, err error) {
 // CallAndAnswer calls one of the node's tools, and gives the result as the final answer.
 func CallAndAnswer(tool, input string) Script {
 	return func(ctx context.Context, run *Run) error {
-		useID, err := run.Use(tool, input)
+		toolUseID, err := run.Use(tool, input)
 		if err != nil {
 			return err
 		}
-		result := run.Node.Call(ctx, tool, useID, []byte(input))
+		result := run.Node.Call(ctx, tool, toolUseID, []byte(input))
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := run.Sink.Append(result.Event(useID, run.Model)); err != nil {
+		if err := run.Sink.Append(result.Event(toolUseID, run.Model)); err != nil {
 			return err
 		}
 		return run.Answer(result.Text)

@@ -52,14 +52,14 @@ func (s *standby) Fits(_ context.Context, turn engine.Turn) bool {
 	return reflect.DeepEqual(turn, s.turn)
 }
 
-func (s *standby) Claim(ctx context.Context, turn engine.Turn) (claimed bool) {
+func (s *standby) Take(ctx context.Context, turn engine.Turn) (taken bool) {
 	if s.Fits(ctx, turn) {
 		s.fate.Do(func() {
 			s.unlist()
-			claimed = true
+			taken = true
 		})
 	}
-	return claimed
+	return taken
 }
 
 func (s *standby) Discard() {

@@ -39,7 +39,7 @@ func Handler(name string, api client.Reader, local *localnode.Node) http.Handler
 			return err
 		}
 		if !provisioned && session.Status.WorkDir != "" { // An empty log or diff would pass for the truth.
-			return apierrors.NewResourceExpired(problem.Message(localnode.ErrSessionLost))
+			return apierrors.NewResourceExpired(problem.Message(localnode.ErrSessionDataMissing))
 		}
 		return each.serve(served, w, r, session)
 	})

@@ -16,11 +16,11 @@ import (
 // writes of status.
 const ProgressInterval = 500 * time.Millisecond
 
-// Change names a Turn, a Session, both or neither.
+// Change names a Turn, a Session or both. An empty Change wakes only the callers of Until.
 type Change struct {
 	Turn    types.NamespacedName
 	Session types.NamespacedName
-	// Delay says when to look. Several changes within it cost one reconcile.
+	// Delay says when to look, like the RequeueAfter of a reconciler. Several changes within it cost one reconcile.
 	Delay time.Duration
 }
 

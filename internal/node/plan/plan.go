@@ -39,16 +39,16 @@ type Inputs struct {
 
 // Plan is how a Session's next Turn runs. It lacks the prompt, and what only the node knows.
 type Plan struct {
-	Turn      engine.Turn
-	Workspace workspace.Config
-	Skills    []workspace.Skill
-	Budget    Budget
-	Prices    *models.Prices
-	Subagents []subagent.Role
+	Turn            engine.Turn
+	WorkspaceConfig workspace.Config
+	Skills          []workspace.Skill
+	Budget          Budget
+	Prices          *models.Prices
+	Subagents       []subagent.Role
 }
 
-// Turn returns the plan, or the problem that holds back or fails the Turn. Any other error is the API's.
-func Turn(in Inputs) (Plan, error) {
+// Resolve returns the plan of the Session's next Turn, or the problem that holds back or fails the Turn. Any other error is the API's.
+func Resolve(in Inputs) (Plan, error) {
 	agent, err := effectiveAgent(in)
 	if err != nil {
 		return Plan{}, err
@@ -87,10 +87,10 @@ func Turn(in Inputs) (Plan, error) {
 		p.Turn.NodeTools = []engine.NodeTool{subagent.Tool(p.Subagents)}
 	}
 	// This comes last, because it takes the secrets that have been resolved so far.
-	if p.Workspace, err = r.workspaceConfig(in); err != nil {
+	if p.WorkspaceConfig, err = r.workspaceConfig(in); err != nil {
 		return Plan{}, err
 	}
-	p.Turn.Secrets = p.Workspace.Secrets
+	p.Turn.Secrets = p.WorkspaceConfig.Secrets
 	return p, nil
 }
 

@@ -62,7 +62,7 @@ var _ = Describe("ResolveModel", func() {
 	)
 })
 
-var _ = Describe("Turn", func() {
+var _ = Describe("Resolve", func() {
 	var in Inputs
 	BeforeEach(func() {
 		in = Inputs{Sources: sources, Session: &v1alpha1.Session{}, Agent: &v1alpha1.Agent{}, Settings: &v1alpha1.Settings{}}
@@ -73,28 +73,28 @@ var _ = Describe("Turn", func() {
 	})
 
 	It("takes the Session's model, else the Agent's, else the default, else the first", func() {
-		Expect(Turn(in)).To(HaveField("Turn.Model.ID", "first"))
+		Expect(Resolve(in)).To(HaveField("Turn.Model.ID", "first"))
 		in.Settings.Spec.DefaultModel = "default"
-		Expect(Turn(in)).To(HaveField("Turn.Model.ID", "default"))
+		Expect(Resolve(in)).To(HaveField("Turn.Model.ID", "default"))
 		in.Agent.Spec.Model = "agents"
-		Expect(Turn(in)).To(HaveField("Turn.Model.ID", "agents"))
+		Expect(Resolve(in)).To(HaveField("Turn.Model.ID", "agents"))
 		in.Session.Spec.Model = "sessions"
-		Expect(Turn(in)).To(HaveField("Turn.Model.ID", "sessions"))
+		Expect(Resolve(in)).To(HaveField("Turn.Model.ID", "sessions"))
 	})
 
 	It("takes a family's first model in Settings, and else the default or the parent's", func() {
 		in.Settings.Spec.Models[2].ID = "claude-haiku-4-5"
 		in.Agent.Spec.Model, in.Agent.Spec.Subagents = "haiku", []v1alpha1.ObjectName{"helper"}
 		in.Subagents = []*v1alpha1.Agent{{Spec: v1alpha1.AgentSpec{Model: "opus"}}}
-		Expect(Turn(in)).
+		Expect(Resolve(in)).
 			To(And(HaveField("Turn.Model.Name", "agents"), HaveField("Subagents", HaveExactElements(HaveField("Model", "agents")))))
 		in.Agent.Spec.Model = "opus"
-		Expect(Turn(in)).To(HaveField("Turn.Model.Name", "first"))
+		Expect(Resolve(in)).To(HaveField("Turn.Model.Name", "first"))
 	})
 
 	DescribeTable("takes the model's nearest thinking level", func(id string, agents, sessions v1alpha1.ThinkingLevel, want string) {
 		in.Settings.Spec.Models[0].ID, in.Agent.Spec.Thinking, in.Session.Spec.Thinking = id, agents, sessions
-		Expect(Turn(in)).To(HaveField("Turn.Thinking", want))
+		Expect(Resolve(in)).To(HaveField("Turn.Thinking", want))
 	},
 		Entry("medium by default", "claude-sonnet-5-5", nil, nil, "medium"),
 		Entry("the Agent's", "claude-sonnet-5-5", v1alpha1.ThinkingLevel("max"), nil, "max"),
@@ -107,7 +107,7 @@ var _ = Describe("Turn", func() {
 	It("refuses a policy for an MCP tool on Pi", func() {
 		in.Agent.Spec.MCPServers = []v1alpha1.MCPServer{{Name: "db",
 			Tools: []v1alpha1.MCPTool{{Name: "drop", PermissionPolicy: v1alpha1.PolicyAlwaysAsk}}}}
-		_, err := Turn(in)
+		_, err := Resolve(in)
 		Expect(err).
 			To(And(HaveField("Reason", reason.ToolPolicyNotSupported), HaveField("Message", ContainSubstring("(db) has always_ask"))))
 	})
@@ -116,12 +116,12 @@ var _ = Describe("Turn", func() {
 		in.Settings.Spec.Models[0].ID = "claude-haiku-4-5"
 		in.Settings.Spec.DefaultBudget = v1alpha1.Budget{MaxTotalTokens: 1, MaxCostUSD: "2"}
 		in.Session.Spec.Budget.MaxTotalTokens = 3
-		Expect(Turn(in)).To(HaveField("Budget", Budget{MaxTotalTokens: 3, MaxCostUSD: "2"}))
+		Expect(Resolve(in)).To(HaveField("Budget", Budget{MaxTotalTokens: 3, MaxCostUSD: "2"}))
 	})
 
 	It("refuses a cap on cost for a model without prices", func() {
 		in.Settings.Spec.DefaultBudget.MaxCostUSD = "2"
-		_, err := Turn(in)
+		_, err := Resolve(in)
 		Expect(err).To(have.Reason(reason.InvalidConfiguration, "no prices"))
 	})
 
@@ -129,11 +129,11 @@ var _ = Describe("Turn", func() {
 		from := &v1alpha1.ValueSource{SecretKeyRef: v1alpha1.SecretKeyRef{Name: "token", Key: "key"}}
 		in.Session.Spec.Env = []v1alpha1.NamedValue{{Name: "A", ValueFrom: from}}
 		in.Sources.Secret = func(client.ObjectKey) (map[string][]byte, error) { return data, readErr }
-		planned, err := Turn(in)
+		planned, err := Resolve(in)
 		if err != nil {
 			Expect(err).To(want)
 		} else {
-			Expect(planned.Workspace).To(want)
+			Expect(planned.WorkspaceConfig).To(want)
 		}
 	},
 		Entry("drops a file's last line break, and hides the value", map[string][]byte{"key": []byte("value\r\n")}, nil,
@@ -146,13 +146,13 @@ var _ = Describe("Turn", func() {
 
 	It("hides the keys of all models, and a token in a URL, but not a host's name", func() {
 		in.Settings.Spec.Models[1].APIKey, in.Settings.Spec.Models[2].BaseURL = "${KEY}", "https://${HOST}/${NO_SCHEME}"
-		Expect(Turn(in)).
-			To(HaveField("Workspace.Secrets", And(ContainElements("sk-secret", "sk-secret:11434"), Not(ContainElement("llm.test")))))
+		Expect(Resolve(in)).
+			To(HaveField("WorkspaceConfig.Secrets", And(ContainElements("sk-secret", "sk-secret:11434"), Not(ContainElement("llm.test")))))
 	})
 
 	It("lists the models when the chosen one is unknown", func() {
 		in.Agent.Spec.Model = "typo"
-		_, err := Turn(in)
+		_, err := Resolve(in)
 		Expect(err.Error()).To(And(ContainSubstring(`Agent "scout" is "typo"`), ContainSubstring("first, default, agents, sessions")))
 	})
 })

@@ -26,26 +26,26 @@ func (p *Provisioner) create(ctx context.Context, request Request, progress func
 	case request.Child != nil:
 		return p.createForChild(ctx, request)
 	}
-	files := p.Workspaces.Workspace(request.Session, request.Workspace)
+	files := p.Workspaces.Workspace(request.SessionID, request.WorkspaceConfig)
 	err := files.Provision(ctx, request.Contents, func(step string) { progress(problem.New(reason.WorkspacePending, "%s.", step)) })
 	if err == nil || request.Contents.Empty() { // Only the disk can keep an empty directory from being made.
 		return err
 	}
-	cause := redact.New(request.Workspace.Secrets...).String(err.Error())
+	cause := redact.New(request.WorkspaceConfig.Secrets...).String(err.Error())
 	return problem.New(reason.WorkspaceFailed, "The workspace could not be prepared, and that is retried. %s", cause)
 }
 
 func (p *Provisioner) createForChild(ctx context.Context, request Request) error {
 	child := request.Child
-	files := p.Workspaces.Workspace(request.Session, child.Workspace)
+	files := p.Workspaces.Workspace(request.SessionID, child.WorkspaceConfig)
 	if child.Files != v1alpha1.FilesCopy {
-		return files.ProvisionShared(workspace.Shared{Owner: child.ParentSession, ReadOnly: child.Files == v1alpha1.FilesRead})
+		return files.ProvisionShared(workspace.Shared{Owner: child.ParentSessionID, ReadOnly: child.Files == v1alpha1.FilesRead})
 	}
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	await.Link(child.Context, ctx, cancel)
-	if err := files.ProvisionCopy(ctx, child.ParentSession); err != nil {
+	if err := files.ProvisionCopy(ctx, child.ParentSessionID); err != nil {
 		return problem.New(reason.WorkspaceFailed, "The parent's work directory could not be copied: %v.", err)
 	}
 	return nil
@@ -61,7 +61,7 @@ func (p *Provisioner) createFork(ctx context.Context, request Request) (err erro
 
 // copySource waits until the fork's source is idle, and copies its conversation and its files.
 func (p *Provisioner) copySource(ctx context.Context, request Request) error {
-	source := request.Fork.Source
+	source := request.Fork.SourceID
 	err := p.Sessions.BeginCopy(ctx, source)
 	if errors.Is(err, session.ErrDeleted) {
 		return problem.New(reason.SessionNotFound, "Session %q, which this one is to be forked from, was deleted.",
@@ -70,11 +70,11 @@ func (p *Provisioner) copySource(ctx context.Context, request Request) error {
 	if err != nil {
 		return err
 	}
-	defer p.Sessions.End(source)
+	defer p.Sessions.ReturnToIdle(source)
 	p.Standbys.Remove(source)
 
-	files := p.Workspaces.Workspace(request.Session, workspace.Config{})
-	fork := engine.Fork{Session: request.Session, WorkDir: files.Dir(), Source: source, TurnUID: request.Fork.TurnUID}
+	files := p.Workspaces.Workspace(request.SessionID, workspace.Config{})
+	fork := engine.Fork{Session: request.SessionID, WorkDir: files.Dir(), Source: source, TurnUID: request.Fork.TurnUID}
 	if err := request.Engine.Fork(ctx, fork, func() error { return files.CopyFrom(ctx, source) }); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package provision
 
 import (
 	"context"
-	"math"
 	"sync"
 	"time"
 
@@ -17,12 +16,9 @@ import (
 	"github.com/piloop/piloop/internal/problem"
 )
 
-// quickTime is how long Ensure waits for an attempt that has just begun. Making an empty directory takes less than this, and so
+// maxEnsureWait is how long Ensure waits for an attempt that has just begun. Making an empty directory takes less than this, and so
 // is not shown as pending.
-const quickTime = 250 * time.Millisecond
-
-// retryBackoff spaces out the attempts after a failure.
-var retryBackoff = wait.Backoff{Duration: 2 * time.Second, Factor: 2, Cap: 5 * time.Minute, Steps: math.MaxInt}
+const maxEnsureWait = 250 * time.Millisecond
 
 // Provisioner is safe for concurrent use.
 type Provisioner struct {
@@ -33,23 +29,25 @@ type Provisioner struct {
 	Clock      clock.PassiveClock
 
 	mu sync.Mutex
-	// jobs are by Session id. One that has succeeded stays, so that a late Ensure does not begin again.
-	jobs map[string]*job
+	// attempts are by Session id. Those that have succeeded stay, so that a late Ensure does not begin again.
+	attempts map[string]*attempts
 }
 
-// job is the attempts at one revision of a Request. The Provisioner's lock guards it.
-type job struct {
+// attempts are those at one revision of a Request. The Provisioner's lock guards them.
+type attempts struct {
 	revision string
 	backoff  wait.Backoff
-	// status is the problem that the Session shows: the present step, or the last failure. It is nil after success.
-	status error
+	// problem is what the Session shows: the present step, or the last failure. It is nil after a success.
+	problem error
 
 	// cancel is set while an attempt runs, and retryAt between attempts.
 	cancel  context.CancelFunc
 	retryAt time.Time
-	// quick ends with the latest attempt, or quickTime after that began.
-	quick context.Context
+	// doneOrSlow ends with the latest attempt, or maxEnsureWait after that began.
+	doneOrSlow context.Context
 }
+
+func (a *attempts) running() bool { return a.cancel != nil }
 
 // Ensure is for a Session that has no work directory. It starts an attempt if one is due, and returns nil once an attempt has
 // succeeded. Until then it returns the problem to show, and publishes a change whenever it should be called again.
@@ -57,106 +55,106 @@ func (p *Provisioner) Ensure(request Request) error {
 	if err := p.checkUploads(request); err != nil {
 		return err
 	}
-	quick, err := p.startIfDue(request)
+	doneOrSlow, err := p.startIfDue(request)
 	if err != nil {
 		return err
 	}
-	<-quick.Done()
+	<-doneOrSlow.Done()
 
-	j := p.snapshot(request.Session)
-	if j.status != nil && j.cancel == nil {
-		p.Changes.Publish(change.Change{Session: request.Key, Delay: j.retryAt.Sub(p.Clock.Now())})
+	a := p.snapshot(request.SessionID)
+	if a.problem != nil && !a.running() { // Wake the reconcilers when the retry is due.
+		p.Changes.Publish(change.Change{Session: request.Key, Delay: a.retryAt.Sub(p.Clock.Now())})
 	}
-	return j.status
+	return a.problem
 }
 
-// Forget drops what is known of a Session that has been removed.
+// Forget drops what is known of a Session that is being removed.
 func (p *Provisioner) Forget(id string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.jobs, id)
+	delete(p.attempts, id)
 }
 
-func (p *Provisioner) snapshot(id string) job {
+func (p *Provisioner) snapshot(id string) attempts {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if j := p.jobs[id]; j != nil {
-		return *j
+	if a := p.attempts[id]; a != nil {
+		return *a
 	}
-	return job{status: session.ErrDeleted}
+	return attempts{problem: session.ErrDeleted}
 }
 
-// startIfDue returns the quick context of the Session's latest attempt.
-func (p *Provisioner) startIfDue(request Request) (quick context.Context, err error) {
+// startIfDue returns the doneOrSlow context of the Session's latest attempt.
+func (p *Provisioner) startIfDue(request Request) (doneOrSlow context.Context, err error) {
 	revision := request.revision()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	j := p.jobs[request.Session]
+	a := p.attempts[request.SessionID]
 	switch {
-	case j == nil:
-		return p.start(request, &job{revision: revision, backoff: retryBackoff})
-	case j.status == nil:
-	case j.revision != revision && j.cancel != nil:
-		j.cancel() // The end of the attempt publishes a change, and the new revision is tried then.
-	case j.revision != revision:
-		return p.start(request, &job{revision: revision, backoff: retryBackoff})
-	case j.cancel == nil && !p.Clock.Now().Before(j.retryAt):
-		return p.start(request, j)
+	case a == nil:
+		return p.start(request, &attempts{revision: revision, backoff: request.backoff()})
+	case a.problem == nil: // An attempt has succeeded.
+	case a.revision != revision && a.running():
+		a.cancel() // The end of the attempt publishes a change, and the new revision is tried then.
+	case a.revision != revision:
+		return p.start(request, &attempts{revision: revision, backoff: request.backoff()})
+	case !a.running() && !p.Clock.Now().Before(a.retryAt):
+		return p.start(request, a)
 	}
-	return j.quick, nil
+	return a.doneOrSlow, nil
 }
 
 // start begins an attempt. The caller holds the lock.
-func (p *Provisioner) start(request Request, j *job) (quick context.Context, err error) {
-	ctx, err := p.Sessions.BeginProvisioning(request.Session, request.Child != nil)
+func (p *Provisioner) start(request Request, a *attempts) (doneOrSlow context.Context, err error) {
+	ctx, err := p.Sessions.BeginProvisioning(request.SessionID, request.Child != nil)
 	if err != nil {
 		return nil, err
 	}
 	if request.Fork != nil { // Before Ensure returns, so that the source's next Turn cannot get ahead of the fork.
-		p.Sessions.AddFork(request.Fork.Source, request.Key.Name)
+		p.Sessions.AddFork(request.Fork.SourceID, request.Key.Name)
 	}
-	if p.jobs == nil {
-		p.jobs = map[string]*job{}
+	if p.attempts == nil {
+		p.attempts = map[string]*attempts{}
 	}
-	p.jobs[request.Session] = j
+	p.attempts[request.SessionID] = a
 
-	quick, endQuick := context.WithTimeout(context.Background(), quickTime)
-	ctx, j.cancel = context.WithCancel(ctx)
-	j.quick = quick
-	j.status = request.pending()
+	doneOrSlow, markDone := context.WithTimeout(context.Background(), maxEnsureWait)
+	ctx, a.cancel = context.WithCancel(ctx)
+	a.doneOrSlow = doneOrSlow
+	a.problem = request.pending()
 	go func() {
-		defer endQuick()
-		p.attempt(ctx, request, j)
+		defer markDone()
+		p.attempt(ctx, request, a)
 	}()
-	return quick, nil
+	return doneOrSlow, nil
 }
 
-func (p *Provisioner) attempt(ctx context.Context, request Request, j *job) {
+func (p *Provisioner) attempt(ctx context.Context, request Request, a *attempts) {
 	err := p.create(ctx, request, func(step error) {
 		p.mu.Lock()
-		j.status = step
+		a.problem = step
 		p.mu.Unlock()
 		p.Changes.Publish(change.Change{Session: request.Key, Delay: change.ProgressInterval})
 	})
 	if err == nil && request.Child == nil { // A child's only Turn is waiting already.
-		p.Standbys.Add(request.Session, request.Engine)
+		p.Standbys.Add(request.SessionID, request.Engine)
 	}
 
 	p.mu.Lock()
 	if err != nil && ctx.Err() != nil { // It was cancelled, which is no failure to show or to back off from.
-		j.retryAt = p.Clock.Now()
+		a.retryAt = p.Clock.Now()
 	} else {
-		j.status = problem.OrStorageFailed(err)
-		j.retryAt = p.Clock.Now().Add(j.backoff.Step())
+		a.problem = problem.OrStorageFailed(err)
+		a.retryAt = p.Clock.Now().Add(a.backoff.Step())
 	}
-	j.cancel()
-	j.cancel = nil
-	p.Sessions.End(request.Session)
+	a.cancel()
+	a.cancel = nil
+	p.Sessions.ReturnToIdle(request.SessionID)
 	p.mu.Unlock()
 
 	p.Changes.Publish(change.Change{Session: request.Key})
 	if request.Fork != nil {
-		p.Sessions.RemoveFork(request.Fork.Source, request.Key.Name)
+		p.Sessions.RemoveFork(request.Fork.SourceID, request.Key.Name)
 		p.Changes.Publish(change.Change{Session: request.Fork.SourceKey})
 	}
 }

@@ -15,8 +15,8 @@ const UploadTimeout = 10 * time.Minute
 // checkUploads returns a problem until each repository that the client sends has arrived.
 func (p *Provisioner) checkUploads(request Request) error {
 	// Read this first. An upload that ends in between would otherwise count as neither under way nor done.
-	uploading := p.Sessions.Snapshot(request.Session).Uploading
-	files := p.Workspaces.Workspace(request.Session, request.Workspace)
+	uploading := p.Sessions.Snapshot(request.SessionID).Uploading
+	files := p.Workspaces.Workspace(request.SessionID, request.WorkspaceConfig)
 	for _, repository := range request.Contents.Repositories {
 		if !repository.Upload || files.Uploaded(repository.Name) {
 			continue

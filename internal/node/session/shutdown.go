@@ -11,7 +11,7 @@ var (
 	errClosed   = problem.New(reason.WaitingForNode, "The node agent has been stopped. The Turn runs once it is started again.")
 	errDraining = problem.New(reason.NodeDraining,
 		"The node agent is stopping, and starts nothing new. The Turn runs once it is started again.")
-	errStopped = problem.New(reason.Interrupted, "The node agent was stopped while the Turn ran. Send another Turn to go on.")
+	errNodeShutDown = problem.New(reason.Interrupted, "The node agent was stopped while the Turn ran. Send another Turn to go on.")
 )
 
 // CheckOpen says why the node begins no new work.
@@ -62,7 +62,7 @@ func (t *Table) Context() context.Context { return t.ctx }
 func (t *Table) Stop() {
 	t.mu.Lock()
 	t.closed = true
-	t.cancel(errStopped)
+	t.cancel(errNodeShutDown)
 	t.mu.Unlock()
 	_ = t.changed.Until(context.Background(), func() bool { // The context never ends.
 		return t.Count(Provisioning, Running, CleaningUp, Copying, Removing) == 0

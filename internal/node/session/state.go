@@ -53,7 +53,7 @@ var transitions = map[State][]State{
 var ErrDeleted = problem.New(reason.Cancelled, "The Turn's Session was deleted.")
 
 // Turn is the Turn that has a Session.
-type Turn interface{ Snapshot() events.Turn }
+type Turn interface{ Snapshot() events.TurnRecord }
 
 // session is guarded by its Table's lock.
 type session struct {

@@ -13,9 +13,9 @@ import (
 	"github.com/piloop/piloop/test/have"
 )
 
-type fixedTurn events.Turn
+type fixedTurn events.TurnRecord
 
-func (t fixedTurn) Snapshot() events.Turn { return events.Turn(t) }
+func (t fixedTurn) Snapshot() events.TurnRecord { return events.TurnRecord(t) }
 
 var _ = Describe("a Session", func() {
 	var table *Table
@@ -32,7 +32,7 @@ var _ = Describe("a Session", func() {
 	}
 	forkWaits := func() { table.AddFork("s", "fork") }
 	uploading := func() { Expect(table.BeginUpload("s")).Error().To(Succeed()) }
-	end := func() { table.End("s") }
+	end := func() { table.ReturnToIdle("s") }
 
 	DescribeTable("refuses a Turn", func(enter func(), code, words string) {
 		enter()
@@ -43,19 +43,19 @@ var _ = Describe("a Session", func() {
 		Entry("while another runs", running, reason.SessionBusy, `"first"`),
 		Entry("while another has processes", cleaningUp, reason.CleanupPending, "A process."),
 		Entry("while a fork waits", forkWaits, reason.SessionBusy, `"fork"`),
-		Entry("once it is deleted", func() { table.Delete("s") }, reason.Cancelled, "deleted"),
+		Entry("once it is deleted", func() { table.MarkDeleted("s") }, reason.Cancelled, "deleted"),
 		Entry("while the node drains", func() { table.Drain() }, reason.NodeDraining, "stopping"),
 		Entry("once the node has stopped", func() { table.Stop() }, reason.WaitingForNode, "stopped"),
 	)
 
 	DescribeTable("is not removed", func(enter, leave func()) {
 		enter()
-		_, begun := table.Delete("s")
+		_, begun := table.MarkDeleted("s")
 		Expect(begun).To(BeFalse())
 		leave()
-		_, begun = table.Delete("s")
+		_, begun = table.MarkDeleted("s")
 		Expect(begun).To(BeTrue())
-		_, begun = table.Delete("s")
+		_, begun = table.MarkDeleted("s")
 		Expect(begun).To(BeFalse(), "One removal is enough.")
 	},
 		Entry("while it is provisioned", provisioning, end),
@@ -84,7 +84,7 @@ var _ = Describe("a Session", func() {
 		running()
 		end()
 		Expect(table.sessions).To(BeEmpty())
-		table.Delete("s")
+		table.MarkDeleted("s")
 		table.EndRemoval("s")
 		Expect(table.Snapshot("s").State).To(Equal(Removed))
 		clock.Step(rememberRemovedFor)

@@ -8,7 +8,7 @@ import (
 	"github.com/piloop/piloop/internal/problem"
 )
 
-// BeginProvisioning moves an Idle Session to Provisioning. End moves it back.
+// BeginProvisioning moves an Idle Session to Provisioning. ReturnToIdle moves it back.
 func (t *Table) BeginProvisioning(id string, isChild bool) (context.Context, error) {
 	return t.begin(id, func(s *session) error {
 		if err := t.checkOpen(isChild); err != nil {
@@ -22,7 +22,7 @@ func (t *Table) BeginProvisioning(id string, isChild bool) (context.Context, err
 	})
 }
 
-// BeginTurn gives an Idle Session to a Turn, or says why the Turn has to wait. End takes the Session back.
+// BeginTurn gives an Idle Session to a Turn, or says why the Turn has to wait. ReturnToIdle takes the Session back.
 func (t *Table) BeginTurn(id string, turn Turn, isChild bool) (context.Context, error) {
 	return t.begin(id, func(s *session) error {
 		if err := t.checkOpen(isChild); err != nil {
@@ -42,8 +42,8 @@ func (t *Table) BeginCleanup(id string) {
 	t.update(id, func(s *session) { s.moveTo(CleaningUp) })
 }
 
-// End returns a Session to Idle.
-func (t *Table) End(id string) {
+// ReturnToIdle ends the work that a Session is doing.
+func (t *Table) ReturnToIdle(id string) {
 	t.update(id, func(s *session) {
 		s.moveTo(Idle)
 		s.turn = nil
@@ -64,7 +64,7 @@ func (t *Table) RemoveFork(source, fork string) {
 	})
 }
 
-// BeginCopy waits until a fork's source is Idle, and moves it to Copying. End moves it back.
+// BeginCopy waits until a fork's source is Idle, and moves it to Copying. ReturnToIdle moves it back.
 // It returns ErrDeleted if the source is deleted first.
 func (t *Table) BeginCopy(ctx context.Context, source string) error {
 	for {
@@ -102,18 +102,18 @@ func (t *Table) EndUpload(id string) {
 	t.update(id, func(s *session) { s.uploads-- })
 }
 
-// Delete cancels the work in a Session, and refuses any more. If there is no work left, it moves the Session to Removing, and
+// MarkDeleted cancels the work in a Session, and refuses any more. If there is no work left, it moves the Session to Removing, and
 // returns the context for the removal. The caller then removes the files, and calls EndRemoval.
-func (t *Table) Delete(id string) (removal context.Context, begun bool) {
+func (t *Table) MarkDeleted(id string) (_ context.Context, removalBegun bool) {
 	t.update(id, func(s *session) {
 		s.deleted = true
 		s.cancel(ErrDeleted)
 		if !s.inUse() && t.ctx.Err() == nil {
 			s.moveTo(Removing)
-			begun = true
+			removalBegun = true
 		}
 	})
-	return t.ctx, begun
+	return t.ctx, removalBegun
 }
 
 // FailRemoval records why a Session is still Removing.

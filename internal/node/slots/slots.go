@@ -128,6 +128,7 @@ func (q *Queue) reservation(turn types.NamespacedName) *Place {
 	return nil
 }
 
+// insert puts a place last. One with priority goes behind those that have a slot or priority, and ahead of the rest.
 func (q *Queue) insert(place *Place) {
 	i := len(q.places)
 	for place.priority && i > q.capacity && !q.places[i-1].priority {

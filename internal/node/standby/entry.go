@@ -17,7 +17,7 @@ type entry struct {
 	pool    *Pool
 	session string
 	starter engine.SlowStarter
-	// token is the standby's key for the relay. It is not valid until a Turn has claimed the standby.
+	// token is the standby's key for the relay. It is not valid until a Turn has taken the standby.
 	token string
 
 	ctx       context.Context
@@ -51,7 +51,7 @@ func (e *entry) run() {
 		case <-e.ctx.Done():
 		}
 	}
-	if !errors.Is(context.Cause(e.ctx), errClaimed) {
+	if !errors.Is(context.Cause(e.ctx), errTaken) {
 		e.discard()
 	}
 }
@@ -78,7 +78,7 @@ func (e *entry) discardIfStale() {
 	}
 	input, canRun := e.input()
 	fits := canRun && e.standby.Fits(e.ctx, input)
-	if !fits && e.ctx.Err() == nil { // If a Turn has interrupted the check, it makes its own.
+	if !fits && e.ctx.Err() == nil { // A Turn that has interrupted this check repeats it in Take.
 		e.discard()
 	}
 }

@@ -28,8 +28,8 @@ const (
 	fitTimeout = 5 * time.Second
 )
 
-// errClaimed ends an entry but leaves its standby running, for a Turn.
-var errClaimed = errors.New("a Turn has come")
+// errTaken ends an entry but leaves its standby running, for a Turn.
+var errTaken = errors.New("a Turn has come")
 
 // Options configure a Pool.
 type Options struct {
@@ -66,10 +66,10 @@ func NewPool(options Options) *Pool {
 // Add lets a Session have a standby, if its engine gains from one. The standby starts once SetPlan has said how.
 // The caller must still hold the Session, so that the next Turn is certain to find the entry.
 func (p *Pool) Add(session string, candidate engine.Engine) {
-	starter, gains := candidate.(engine.SlowStarter)
+	starter, startsSlowly := candidate.(engine.SlowStarter)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !gains || p.options.Size == 0 || p.closed || p.find(session) != nil {
+	if !startsSlowly || p.options.Size == 0 || p.closed || p.find(session) != nil {
 		return
 	}
 	e := &entry{
@@ -106,17 +106,17 @@ func (p *Pool) SetPlan(session string, planned *plan.Plan) {
 	}
 }
 
-// Claim gives the Session's standby to a Turn, in place of Engine.Acquire, and returns the input to run the Turn with.
+// Take gives the Session's standby to a Turn, in place of Engine.Acquire, and returns the input to run the Turn with.
 // It discards a standby that would not do exactly what a fresh start does.
-func (p *Pool) Claim(ctx context.Context, planned plan.Plan) (_ engine.Turn, claimed bool) {
-	e := p.end(planned.Turn.Session, errClaimed)
+func (p *Pool) Take(ctx context.Context, planned plan.Plan) (_ engine.Turn, taken bool) {
+	e := p.end(planned.Turn.Session, errTaken)
 	if e == nil || e.standby == nil {
 		return engine.Turn{}, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, fitTimeout)
 	defer cancel()
 	input, err := p.options.Input(planned, e.token)
-	if err != nil || !e.standby.Claim(ctx, input) {
+	if err != nil || !e.standby.Take(ctx, input) {
 		e.discard()
 		return engine.Turn{}, false
 	}
@@ -177,14 +177,17 @@ func (p *Pool) find(session string) *entry {
 
 // evict keeps the newest entries. Those without a plan are counted apart, because they may never need a standby.
 func (p *Pool) evict() {
-	var withPlan, withoutPlan int
-	for _, e := range slices.Backward(p.entries) {
-		count := &withPlan
-		if e.plan == nil {
-			count = &withoutPlan
+	var withPlan, withoutPlan []*entry
+	for _, e := range p.entries {
+		if e.plan != nil {
+			withPlan = append(withPlan, e)
+		} else {
+			withoutPlan = append(withoutPlan, e)
 		}
-		*count++
-		if *count > p.options.Size {
+	}
+	for _, group := range [][]*entry{withPlan, withoutPlan} {
+		excess := max(len(group)-p.options.Size, 0)
+		for _, e := range group[:excess] {
 			e.cancel(nil)
 		}
 	}

@@ -27,29 +27,29 @@ type ChildAPI interface {
 }
 
 // childKey is the same for the same task of the same call, so a repeated creation makes no second child.
-func (r *Run) childKey(useID string, task subagent.Task) types.NamespacedName {
+func (r *Run) childKey(toolUseID string, task subagent.Task) types.NamespacedName {
 	const maxPrefix = 40
 	parent := r.SessionKey.Name
 	prefix := strings.TrimRight(parent[:min(len(parent), maxPrefix)], ".-")
-	digest := sha256.Sum256([]byte(useID))
+	digest := sha256.Sum256([]byte(toolUseID))
 	return types.NamespacedName{Namespace: r.Key.Namespace, Name: fmt.Sprintf("%s-sub-%x-%d", prefix, digest[:5], task.Index+1)}
 }
 
 // runChild returns when the child has ended, or is certain not to start.
-func (r *Run) runChild(ctx context.Context, useID string, task subagent.Task) subagent.Result {
-	key := r.childKey(useID, task)
+func (r *Run) runChild(ctx context.Context, toolUseID string, task subagent.Task) subagent.Result {
+	key := r.childKey(toolUseID, task)
 	result := subagent.Result{Session: key.Name}
 	if err := r.checkMayDelegate(ctx); err != nil {
 		result.Outcome = outcome.Of(err)
 		return result
 	}
 
-	child := &Child{ParentSession: r.SessionID(), Files: task.Files, Workspace: r.Plan.Workspace, parent: r}
+	child := &Child{ParentSessionID: r.SessionID(), Files: task.Files, WorkspaceConfig: r.Plan.WorkspaceConfig, parent: r}
 	var stopChild context.CancelCauseFunc
 	child.Context, stopChild = context.WithCancelCause(context.Background())
 	r.services.Registry.addChild(key, child)
 
-	summary := events.Subagent{Session: key.Name, Agent: task.Role.Name, ToolUseID: useID}
+	summary := events.Subagent{Session: key.Name, Agent: task.Role.Name, ToolUseID: toolUseID}
 	err := r.Children.Create(ctx, key, task)
 	if err == nil {
 		err = r.recorder.record(events.NewSubagentStarted(summary))

@@ -21,14 +21,14 @@ type ending struct {
 	filesChanged *int64
 }
 
-// finish stores the ending, and only then shows it.
+// finish stores the ending, and only then puts it in the snapshot.
 func (r *recorder) finish(end ending) error { return r.storeFinished(r.withEnding(end)) }
 
-// storeShownOutcome stores an ending that has been shown although it could not be stored.
-func (r *recorder) storeShownOutcome() error { return r.storeFinished(r.snapshot()) }
+// storePendingOutcome stores an ending that is in the snapshot, but could not be stored at first.
+func (r *recorder) storePendingOutcome() error { return r.storeFinished(r.snapshot()) }
 
 // withEnding returns the Turn as it is with this ending.
-func (r *recorder) withEnding(end ending) events.Turn {
+func (r *recorder) withEnding(end ending) events.TurnRecord {
 	message, leftover := r.cleanMessage(end.outcome.Message), r.cleanMessage(end.leftover)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -45,7 +45,7 @@ func (r *recorder) withEnding(end ending) events.Turn {
 }
 
 // storeFinished stores the outcome and the Turn's last events in one commit.
-func (r *recorder) storeFinished(turn events.Turn) error {
+func (r *recorder) storeFinished(turn events.TurnRecord) error {
 	r.mu.Lock()
 	batch := r.tally.closingEvents(turn.Reason)
 	r.mu.Unlock()
@@ -64,7 +64,7 @@ func (r *recorder) storeFinished(turn events.Turn) error {
 	if err := r.services.Log.Finish(&turn, batch...); err != nil {
 		return err
 	}
-	r.show(turn)
+	r.setSnapshot(turn)
 	return nil
 }
 
@@ -79,6 +79,6 @@ func (r *recorder) setLeftover(leftover string) (changed bool, err error) {
 		return false, err
 	}
 	turn.Leftover = leftover
-	r.show(turn)
+	r.setSnapshot(turn)
 	return true, nil
 }

@@ -44,9 +44,9 @@ func (n *engineNode) isSubagentTool(name string) bool {
 	return name == subagent.Name && n.run.Plan.Subagents != nil
 }
 
-func (n *engineNode) Call(ctx context.Context, tool, useID string, input []byte) engine.ToolResult {
+func (n *engineNode) Call(ctx context.Context, tool, toolUseID string, input []byte) engine.ToolResult {
 	if n.isSubagentTool(tool) {
-		return n.subagents.call(useID, input)
+		return n.subagents.call(toolUseID, input)
 	}
 	return n.servers.Call(ctx, tool, input)
 }
@@ -92,17 +92,17 @@ func (n *engineNode) History(ctx context.Context) ([]events.HistoryEntry, error)
 	return entries, nil
 }
 
-func (n *engineNode) Ask(ctx context.Context, useID string) (decision engine.Decision, err error) {
+func (n *engineNode) Ask(ctx context.Context, toolUseID string) (decision engine.Decision, err error) {
 	run := n.run
 	run.withoutSlot(ctx, func() {
-		run.recorder.setPendingApproval(useID)
-		run.publish()
-		decision, err = run.inbox.awaitDecision(ctx, useID)
+		run.recorder.setPendingApproval(toolUseID)
+		run.Publish()
+		decision, err = run.inbox.awaitDecision(ctx, toolUseID)
 		if err == nil {
-			err = run.recorder.record(events.NewToolConfirmation(useID, decision.Allowed, decision.Message))
+			err = run.recorder.record(events.NewToolConfirmation(toolUseID, decision.Allowed, decision.Message))
 		}
 		run.recorder.setPendingApproval("")
-		run.publish()
+		run.Publish()
 	})
 	return decision, err
 }

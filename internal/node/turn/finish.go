@@ -36,7 +36,7 @@ func (r *Run) finish(result outcome.Outcome, timeout time.Duration) {
 		// A restart would contradict an outcome that is not stored. So the Turn fails, and Settle stores that when it can.
 		logger.Error(err, "The Turn's outcome could not be stored")
 		ending.outcome = outcome.Of(err)
-		r.recorder.show(r.recorder.withEnding(ending))
+		r.recorder.setSnapshot(r.recorder.withEnding(ending))
 	} else {
 		r.outcomeStored = true
 	}
@@ -49,7 +49,7 @@ func (r *Run) Settled() bool { return r.outcomeStored && r.Snapshot().Leftover =
 // Settle keeps trying until the Turn is Settled, or the context ends. The next node agent then goes on with it.
 func (r *Run) Settle(ctx context.Context) {
 	if !r.outcomeStored {
-		r.outcomeStored = await.Retry(ctx, maxCleanupDelay, func() bool { return r.recorder.storeShownOutcome() == nil })
+		r.outcomeStored = await.Retry(ctx, maxCleanupDelay, func() bool { return r.recorder.storePendingOutcome() == nil })
 	}
 	if !r.outcomeStored {
 		return
@@ -61,7 +61,7 @@ func (r *Run) Settle(ctx context.Context) {
 		}
 		changed, err := r.recorder.setLeftover(leftover)
 		if changed {
-			r.publish()
+			r.Publish()
 		}
 		return leftover == "" && err == nil
 	})
@@ -78,7 +78,7 @@ func (r *Run) releaseWithin(timeout time.Duration) (leftover string, err error) 
 	return leftover, err
 }
 
-// release has the engine give the Session back. While the Turn has processes it does not, and describes them instead.
+// release has the engine release the Session. If the Turn still has processes, it returns their description instead.
 func (r *Run) release() (leftover string, err error) {
 	err = r.checkChildrenGone()
 	if err == nil {

@@ -64,7 +64,7 @@ func (r *Run) WithdrawSteering(turn types.NamespacedName) {
 }
 
 // Decide gives the Turn the user's decision on a call. Only the first decision on each call counts.
-func (r *Run) Decide(useID string, decision engine.Decision) {
+func (r *Run) Decide(toolUseID string, decision engine.Decision) {
 	i := &r.inbox
 	defer i.changed.Notify()
 	i.mu.Lock()
@@ -72,8 +72,8 @@ func (r *Run) Decide(useID string, decision engine.Decision) {
 	if i.decisions == nil {
 		i.decisions = map[string]engine.Decision{}
 	}
-	if _, decided := i.decisions[useID]; !decided {
-		i.decisions[useID] = decision
+	if _, decided := i.decisions[toolUseID]; !decided {
+		i.decisions[toolUseID] = decision
 	}
 }
 
@@ -122,11 +122,11 @@ func (i *inbox) endDelivery() {
 	i.delivering = types.NamespacedName{}
 }
 
-func (i *inbox) awaitDecision(ctx context.Context, useID string) (decision engine.Decision, err error) {
+func (i *inbox) awaitDecision(ctx context.Context, toolUseID string) (decision engine.Decision, err error) {
 	err = i.changed.Until(ctx, func() (decided bool) {
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		decision, decided = i.decisions[useID]
+		decision, decided = i.decisions[toolUseID]
 		return decided
 	})
 	return decision, err

@@ -16,7 +16,7 @@ func (r *Run) importPatches(child *Run, result *subagent.Result) (paths []string
 	ctx, cancel := context.WithTimeout(context.Background(), snapshotTimeout)
 	defer cancel()
 	var warnings []string
-	files := r.services.Workspaces.Workspace(child.SessionID(), child.Plan.Workspace)
+	files := r.services.Workspaces.Workspace(child.SessionID(), child.Plan.WorkspaceConfig)
 	files.Warn = func(text string) { warnings = append(warnings, "Note: "+text+".") }
 	patches, err := files.ExportPatches(ctx, r.workspace, child.Key.Name)
 

@@ -7,7 +7,7 @@ import (
 )
 
 // snapshot returns the Turn as its status should show it. The totals include what its children have spent so far.
-func (r *recorder) snapshot() events.Turn {
+func (r *recorder) snapshot() events.TurnRecord {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	turn := r.turn
@@ -21,8 +21,7 @@ func (r *recorder) snapshot() events.Turn {
 	return turn
 }
 
-// show sets what snapshot returns from now on.
-func (r *recorder) show(turn events.Turn) {
+func (r *recorder) setSnapshot(turn events.TurnRecord) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.turn = turn
@@ -37,12 +36,12 @@ func (r *recorder) addChild(child *recorder) {
 }
 
 // setPendingApproval shows that the open call with this id waits for the user. An empty id means that none does.
-func (r *recorder) setPendingApproval(useID string) {
+func (r *recorder) setPendingApproval(toolUseID string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.turn.PendingApproval = nil
 	for _, use := range r.tally.openTools {
-		if use.ID == useID {
+		if use.ID == toolUseID {
 			r.turn.PendingApproval = &use
 		}
 	}

@@ -34,7 +34,7 @@ const (
 type recorder struct {
 	services *Services
 	// initial is the Turn as it began. Its names and ids never change, so they can be read without the lock.
-	initial events.Turn
+	initial events.TurnRecord
 	secrets redact.Secrets
 	prices  *models.Prices
 	usage   metrics.Usage
@@ -51,7 +51,7 @@ type recorder struct {
 
 	// mu is never held over I/O. A parent's is taken before its child's.
 	mu    sync.Mutex
-	turn  events.Turn
+	turn  events.TurnRecord
 	tally tally
 	// requestAllowed lets one model request through the relay.
 	requestAllowed bool
@@ -59,7 +59,7 @@ type recorder struct {
 	activeChildren map[string]*recorder
 }
 
-func newRecorder(services *Services, turn events.Turn) *recorder {
+func newRecorder(services *Services, turn events.TurnRecord) *recorder {
 	return &recorder{services: services, initial: turn, turn: turn, activeChildren: map[string]*recorder{}}
 }
 
@@ -73,7 +73,7 @@ func (r *recorder) claim(prompt string) error {
 	if err := r.services.Log.Claim(&turn, opening...); err != nil {
 		return err
 	}
-	r.show(turn)
+	r.setSnapshot(turn)
 	return nil
 }
 

@@ -30,7 +30,7 @@ var _ = Describe("the recorder", func() {
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(log.Close)
 		clock = clocktesting.NewFakeClock(time.Time{})
-		r = newRecorder(&Services{Log: log, Changes: &change.Feed{}, Clock: clock}, events.Turn{UID: "u", Session: "s", Name: "t"})
+		r = newRecorder(&Services{Log: log, Changes: &change.Feed{}, Clock: clock}, events.TurnRecord{UID: "u", Session: "s", Name: "t"})
 		r.secrets = redact.New(dummySecret)
 		Expect(r.claim("Use " + dummySecret)).To(Succeed())
 		subscription = log.Subscribe(events.Query{Session: "s"})

@@ -15,7 +15,7 @@ import (
 var nodeDied = outcome.Outcome{Reason: reason.Interrupted, Message: "The node agent died while the Turn ran. Send another Turn to go on."}
 
 // Recover returns the Run of a Turn that an earlier node agent has left unsettled. Interrupt takes the place of Start and Execute.
-func Recover(ctx context.Context, services *Services, record events.Turn, engine engine.Engine) (*Run, error) {
+func Recover(ctx context.Context, services *Services, record events.TurnRecord, engine engine.Engine) (*Run, error) {
 	run := &Run{
 		Job: Job{
 			Key:        types.NamespacedName{Namespace: record.Namespace, Name: record.Name},

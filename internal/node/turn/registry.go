@@ -23,10 +23,10 @@ type Registry struct {
 
 // Child is a subagent whose parent waits for it. No other child may start, so none outlives the wait.
 type Child struct {
-	// ParentSession is the id of the Session whose files the child gets, and Files says how it gets them.
-	ParentSession string
-	Files         v1alpha1.FileAccess
-	Workspace     workspace.Config
+	// ParentSessionID is the id of the Session whose files the child gets, and Files says how it gets them.
+	ParentSessionID string
+	Files           v1alpha1.FileAccess
+	WorkspaceConfig workspace.Config
 	// Context ends when the parent stops waiting.
 	Context context.Context
 

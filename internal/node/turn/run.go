@@ -1,6 +1,7 @@
 // Package turn runs one Turn on a node: it claims the Turn, runs the engine, records the events and stores the outcome.
 //
-// The node calls New or Recover, then Start, Execute and, if the Turn is not yet Settled, Settle.
+// A new Turn goes through New, Start and Execute, and a recovered Turn through Recover and Interrupt. Both end with Settle, if they
+// are not Settled yet, and then with Close.
 package turn
 
 import (
@@ -52,8 +53,8 @@ type Job struct {
 	// Steerable says that the engine takes messages while it runs.
 	Steerable bool
 
-	// Confirm is called once nothing else can keep the Turn from starting. If it fails, the Turn does not start.
-	Confirm func(context.Context) error
+	// AddFinalizer is called once the Turn has its slot and its Session, before the claim. If it fails, the Turn does not start.
+	AddFinalizer func(context.Context) error
 	// Children creates the Turn's subagents.
 	Children ChildAPI
 }
@@ -91,10 +92,10 @@ func New(services *Services, job Job, engine engine.Engine, place *slots.Place) 
 		services:  services,
 		engine:    engine,
 		place:     place,
-		workspace: services.Workspaces.Workspace(job.SessionID(), job.Plan.Workspace),
+		workspace: services.Workspaces.Workspace(job.SessionID(), job.Plan.WorkspaceConfig),
 	}
 	run.ctx, run.cancel = context.WithCancelCause(context.Background())
-	run.recorder = newRecorder(services, events.Turn{
+	run.recorder = newRecorder(services, events.TurnRecord{
 		UID:         string(job.UID),
 		Namespace:   job.Key.Namespace,
 		Name:        job.Key.Name,
@@ -104,7 +105,7 @@ func New(services *Services, job Job, engine engine.Engine, place *slots.Place) 
 		Model:       job.Plan.Turn.Model.ID,
 		StartedAt:   services.Clock.Now(),
 	})
-	run.recorder.secrets = redact.New(job.Plan.Workspace.Secrets...)
+	run.recorder.secrets = redact.New(job.Plan.WorkspaceConfig.Secrets...)
 	run.recorder.prices = job.Plan.Prices
 	run.recorder.usage = metrics.UsageOf(job.Plan.Turn.Model.Name)
 	run.recorder.budget.limit = job.Plan.Budget
@@ -112,17 +113,16 @@ func New(services *Services, job Job, engine engine.Engine, place *slots.Place) 
 }
 
 // Snapshot returns what is known of the Turn now.
-func (r *Run) Snapshot() events.Turn { return r.recorder.snapshot() }
+func (r *Run) Snapshot() events.TurnRecord { return r.recorder.snapshot() }
 
 // Stop ends the Turn with the problem as its outcome, unless it has been stopped before. It does not wait.
 func (r *Run) Stop(cause error) { r.cancel(cause) }
 
-// ReleaseSlot gives the Turn's slot to the next Turn, and has the reconcilers look at the Turn and its Session.
+// ReleaseSlot gives the Turn's slot to the next Turn. A second call does nothing.
 func (r *Run) ReleaseSlot() {
 	if r.place != nil { // A recovered Turn has none.
 		r.place.Release()
 	}
-	r.publish()
 }
 
 // withoutSlot frees the Turn's slot while it waits for its children or its user, either of which may take hours.
@@ -132,6 +132,7 @@ func (r *Run) withoutSlot(ctx context.Context, wait func()) {
 	wait()
 }
 
-func (r *Run) publish() {
+// Publish has the reconcilers look at the Turn and its Session.
+func (r *Run) Publish() {
 	r.services.Changes.Publish(change.Change{Turn: r.Key, Session: r.SessionKey})
 }

@@ -13,7 +13,7 @@ import (
 
 // Input completes a plan's Turn with what only the node knows. The model is at the relay, and its key is the token.
 func (s *Services) Input(planned plan.Plan, token string) (engine.Turn, error) {
-	input, _, err := s.Workspaces.PrepareTurn(planned.Turn, planned.Workspace, planned.Skills)
+	input, _, err := s.Workspaces.PrepareTurn(planned.Turn, planned.WorkspaceConfig, planned.Skills)
 	if err != nil {
 		return engine.Turn{}, err
 	}
@@ -23,13 +23,13 @@ func (s *Services) Input(planned plan.Plan, token string) (engine.Turn, error) {
 	return input, nil
 }
 
-// Start does all that may keep the Turn from starting, and then claims it in the log. After nil the Turn counts as run, and the
-// caller must call Execute. After an error it has sent nothing and holds nothing. The Turn stops when the session context ends.
+// Start claims the Turn in the log. If it returns nil, the Turn counts as run, and the caller must call Execute. If it fails, no
+// prompt was sent and the engine has been released, but the caller still has the slot. The Turn stops when the session context ends.
 func (r *Run) Start(session context.Context) error {
 	await.Link(session, r.ctx, r.cancel)
 	err := r.services.Registry.add(r)
 	if err == nil {
-		err = r.claim()
+		err = r.acquireAndClaim()
 	}
 	if err != nil {
 		r.Close()
@@ -46,21 +46,21 @@ func (r *Run) Close() {
 	r.services.Registry.remove(r)
 }
 
-func (r *Run) claim() error {
+func (r *Run) acquireAndClaim() error {
 	if err := r.recorder.loadBudget(r.ctx); err != nil {
 		return problem.OrStorageFailed(err)
+	}
+	// This write often meets a conflict. So it comes before the engine, which would have used up the Session's standby.
+	if err := r.AddFinalizer(r.ctx); err != nil {
+		return err
 	}
 	launch, err := r.acquireEngine()
 	if err != nil {
 		return problem.OrStorageFailed(err)
 	}
-	err = r.Confirm(r.ctx)
-	if err == nil {
-		err = problem.OrStorageFailed(r.recorder.claim(r.Plan.Turn.Prompt))
-	}
-	if err != nil {
+	if err := r.recorder.claim(r.Plan.Turn.Prompt); err != nil {
 		r.releaseUnusedEngine()
-		return err
+		return problem.OrStorageFailed(err)
 	}
 	metrics.Launches.WithLabelValues(launch).Inc()
 	return nil
@@ -72,7 +72,7 @@ func (r *Run) acquireEngine() (launch string, err error) {
 	if r.layout, err = r.services.Workspaces.Layout(r.SessionID()); err != nil {
 		return "", err
 	}
-	if input, claimed := r.services.Standbys.Claim(r.ctx, r.Plan); claimed {
+	if input, taken := r.services.Standbys.Take(r.ctx, r.Plan); taken {
 		r.input = input
 		return metrics.Standby, nil
 	}

@@ -38,13 +38,13 @@ func (t *subagentTool) close() {
 }
 
 // call runs the tasks that the agent.tool_use with this id asks for.
-func (t *subagentTool) call(useID string, input []byte) (result engine.ToolResult) {
+func (t *subagentTool) call(toolUseID string, input []byte) (result engine.ToolResult) {
 	call, err := subagent.Parse(input, t.parent.Plan.Subagents)
 	if err != nil {
 		return engine.ToolResult{Text: err.Error(), Failed: true}
 	}
 	runChild := func(ctx context.Context, task subagent.Task) subagent.Result {
-		return t.parent.runChild(ctx, useID, task)
+		return t.parent.runChild(ctx, toolUseID, task)
 	}
 	t.parent.withoutSlot(t.ctx, func() { result.Text, result.Failed = call.Run(t.ctx, runChild) })
 	return result
@@ -57,24 +57,24 @@ func (t *subagentTool) callPosted(posted engine.NodeToolCall) engine.ToolResult 
 	if result, repeated := t.results[posted.Number]; repeated {
 		return result
 	}
-	useID, found := t.nextUse()
+	toolUseID, found := t.nextUse()
 	if !found {
 		return engine.ToolResult{Text: "the model has made no such call", Failed: true}
 	}
-	t.served[useID] = true
-	t.results[posted.Number] = t.call(useID, posted.Input)
+	t.served[toolUseID] = true
+	t.results[posted.Number] = t.call(toolUseID, posted.Input)
 	return t.results[posted.Number]
 }
 
 // nextUse returns the id of the oldest agent.tool_use that has had no call. The model's own ids are no help, since models reuse them.
-func (t *subagentTool) nextUse() (useID string, found bool) {
+func (t *subagentTool) nextUse() (toolUseID string, found bool) {
 	found = t.ctx.Err() == nil && t.parent.recorder.awaitEvent(t.ctx, func() bool {
-		for _, useID = range t.parent.recorder.openUses(subagent.Name) {
-			if !t.served[useID] {
+		for _, toolUseID = range t.parent.recorder.openUses(subagent.Name) {
+			if !t.served[toolUseID] {
 				return true
 			}
 		}
 		return false
 	})
-	return useID, found
+	return toolUseID, found
 }

@@ -41,7 +41,8 @@ func (r *Run) Execute() {
 	if rateLimit := r.Snapshot().RateLimit; rateLimit != "" && result.Reason == reason.TimedOut {
 		result.Message += fmt.Sprintf(" It was waiting with %s: %s", reason.RateLimited, rateLimit)
 	}
-	r.finish(result, 0) // The engine has already given the processes their time to end.
+	const noExtraWait = 0 // The engine has already given the processes their time to end.
+	r.finish(result, noExtraWait)
 
 	record := r.Snapshot()
 	metrics.Duration.Observe(record.FinishedAt.Sub(record.StartedAt).Seconds())
@@ -98,7 +99,7 @@ func (r *Run) runEngine(ctx context.Context) error {
 
 func (r *Run) showRateLimit(message string) {
 	if r.recorder.setRateLimit(message) {
-		r.publish()
+		r.Publish()
 	}
 }
 
@@ -106,7 +107,7 @@ func (r *Run) showRateLimit(message string) {
 func (r *Run) notice(text string) { _ = r.recorder.record(events.NewText(events.Notice, text)) }
 
 func (r *Run) verify(ctx context.Context) error {
-	output := redact.NewTail(maxVerifyBytes, r.Plan.Workspace.Secrets...)
+	output := redact.NewTail(maxVerifyBytes, r.Plan.WorkspaceConfig.Secrets...)
 	failure := r.workspace.RunScript(ctx, r.layout, r.Verify, r.services.CleanupTimeout, output)
 	if _, exited := errors.AsType[*sandbox.ExitError](failure); failure != nil && !exited {
 		r.needsSweep = true

@@ -12,14 +12,14 @@ import (
 	"github.com/piloop/piloop/internal/problem"
 )
 
-// SourceKey names the Session that a fork or a child gets its files from.
-func SourceKey(session *v1alpha1.Session) client.ObjectKey {
+// OriginKey names the Session that a fork or a child gets its files from.
+func OriginKey(session *v1alpha1.Session) client.ObjectKey {
 	return client.ObjectKey{Namespace: session.Namespace, Name: session.Origin()}
 }
 
-// Source returns the Session that a fork or a child gets its files from, or a problem unless that Session is bound to a node.
-func Source(ctx context.Context, reader client.Reader, session *v1alpha1.Session) (*v1alpha1.Session, error) {
-	key := SourceKey(session)
+// Origin returns the Session that a fork or a child gets its files from, or a problem unless that Session is bound to a node.
+func Origin(ctx context.Context, reader client.Reader, session *v1alpha1.Session) (*v1alpha1.Session, error) {
+	key := OriginKey(session)
 	source, err := apiclient.Find[v1alpha1.Session](ctx, reader, key)
 	if err != nil {
 		return nil, err
