@@ -7,6 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/controllers/apiclient"
@@ -19,14 +22,14 @@ func setupSession(mgr ctrl.Manager, options Options) error {
 	forksOfSession := apiclient.Enqueue(func(ctx context.Context, source client.Object) []client.ObjectKey {
 		return r.keysOfWaitingForks(ctx, client.ObjectKeyFromObject(source))
 	})
-	sessionAndForksOfTurn := apiclient.Enqueue(func(ctx context.Context, turn client.Object) []client.ObjectKey {
-		session := turn.(*v1alpha1.Turn).SessionKey()
-		return append(r.keysOfWaitingForks(ctx, session), session)
+	forksOfTurn := apiclient.Enqueue(func(ctx context.Context, turn client.Object) []client.ObjectKey {
+		return r.keysOfWaitingForks(ctx, turn.(*v1alpha1.Turn).SessionKey())
 	})
 	return apiclient.NewController(mgr, "node-session").
 		For(&v1alpha1.Session{}, ifUpdate(needsReconcile)).
 		Watches(&v1alpha1.Session{}, forksOfSession).
-		Watches(&v1alpha1.Turn{}, sessionAndForksOfTurn, ifUpdate(turnConditionsChanged)).
+		Watches(&v1alpha1.Turn{}, forksOfTurn, ifUpdate(turnConditionsChanged)).
+		Watches(&v1alpha1.Turn{}, sessionOfTurnAsProgress, ifUpdate(turnConditionsChanged)).
 		Watches(&v1alpha1.Agent{}, apiclient.Enqueue(r.sessionsUsingAgent)).
 		Watches(&v1alpha1.Settings{}, allOnNode, ifUpdate(specChanged)).
 		Watches(&v1alpha1.NodeAgent{}, allOnNode, ifUpdate(checksChanged)).
@@ -34,6 +37,18 @@ func setupSession(mgr ctrl.Manager, options Options) error {
 			return []client.ObjectKey{changed.Session}
 		})).
 		Complete(r)
+}
+
+// sessionOfTurnAsProgress reconciles the Session of a changed Turn after change.ProgressInterval. The Session's status only sums up
+// its Turns, so one write can show several changes.
+var sessionOfTurnAsProgress = handler.Funcs{
+	CreateFunc: func(_ context.Context, e event.CreateEvent, queue queue) { addProgress(queue, e.Object) },
+	UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue queue) { addProgress(queue, e.ObjectNew) },
+	DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue queue) { addProgress(queue, e.Object) },
+}
+
+func addProgress(queue queue, turn client.Object) {
+	queue.AddAfter(reconcile.Request{NamespacedName: turn.(*v1alpha1.Turn).SessionKey()}, change.ProgressInterval)
 }
 
 func (r *sessionReconciler) keysOfWaitingForks(ctx context.Context, source client.ObjectKey) (keys []client.ObjectKey) {
