@@ -13,6 +13,10 @@ SOAK ?= 1h
 LABELS ?= !release && !long
 ARCHS ?= amd64 arm64
 PACKAGES ?= $(shell go list ./... | grep -v /test/e2e)
+# The packages whose code starts no goroutine. CI spares them the race detector.
+SEQUENTIAL := ./api/... ./controllers/apiclient ./controllers/cluster ./controllers/dependency ./controllers/status \
+	./internal/node/images ./internal/node/plan ./internal/node/skills ./internal/outcome ./internal/text/... \
+	./internal/ui/agentfile ./internal/ui/transcript
 # The packages that differ between systems. The rest needs cgo, and so a compiler for that system.
 PORTABLE := ./internal/sandbox/... ./internal/git ./internal/builtin/... ./internal/node/mcpclient ./internal/node/workspace ./internal/storage/disk ./internal/client/local ./pkg/piexec
 
@@ -48,7 +52,9 @@ test-release: ## Install from a release archive and with go install, and use eac
 # .ci/run runs these two side by side. Within each, one step follows the other.
 .PHONY: ci-checks ci-specs
 ci-checks:
-	@MAKEFLAGS= $(MAKE) --no-print-directory check-generated lint demo race LABELS=
+	@MAKEFLAGS= $(MAKE) --no-print-directory check-generated lint demo
+	@MAKEFLAGS= $(MAKE) --no-print-directory test LABELS= PACKAGES='$(SEQUENTIAL)'
+	@MAKEFLAGS= $(MAKE) --no-print-directory race LABELS= PACKAGES='$(filter-out $(shell go list $(SEQUENTIAL)),$(PACKAGES))'
 
 ci-specs:
 	@MAKEFLAGS= $(MAKE) --no-print-directory test PACKAGES= LABELS='!concurrent && !release && !long'

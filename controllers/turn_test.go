@@ -13,6 +13,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/client/kube"
 	"github.com/piloop/piloop/test/fake"
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
@@ -78,6 +79,19 @@ var _ = Describe("a Turn", func() {
 		Entry("when the controller sees each arrive", startAll, func() {}),
 		Entry("when the controller finds them all at once", func() {}, startAll),
 	)
+
+	It("does not say that it waits for a node while its new Session is being bound", func() {
+		create(aSettings())
+		startAll()
+		Eventually(current(&v1alpha1.NodeAgent{ObjectMeta: metav1.ObjectMeta{Name: "node-a"}})).Should(have.Ready())
+		turn := send(create(aSession("s")), "t")
+		watcher, err := kube.NewClient(config)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(rig.Await(ctx, watcher, &v1alpha1.TurnList{}, turn, func() bool {
+			Expect(turn.Status.Condition(v1alpha1.ConditionFinished).Message).NotTo(ContainSubstring("has no node yet"))
+			return turn.Finished()
+		})).To(Succeed())
+	})
 
 	It("shows SessionBusy while an earlier Turn runs", func() {
 		create(aSettings())

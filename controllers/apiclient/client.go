@@ -3,10 +3,15 @@ package apiclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/record"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +19,9 @@ import (
 
 	"github.com/piloop/piloop/controllers/status"
 )
+
+// cacheLag is longer than the cache usually takes to show a write.
+const cacheLag = 5 * time.Second
 
 // Client is one reconciler's access to the API. It reads from the cache. Every write names the version that it was decided on,
 // so a decision that was made on a stale cache has no effect.
@@ -24,6 +32,8 @@ type Client struct {
 
 	events          record.EventRecorder
 	ownedConditions []string
+	// overwritten has the versions that this Client has just replaced. The cache may still return those.
+	overwritten *cache.Expiring
 }
 
 // New returns a Client whose Events come from the component. It refuses to change any condition but the owned ones.
@@ -33,6 +43,7 @@ func New(mgr ctrl.Manager, component string, ownedConditions []string) Client {
 		Live:            mgr.GetAPIReader(),
 		events:          mgr.GetEventRecorderFor(component), //nolint:staticcheck // The embedded server has only core Events.
 		ownedConditions: ownedConditions,
+		overwritten:     cache.NewExpiring(),
 	}
 }
 
@@ -59,7 +70,7 @@ func (c Client) SaveStatus(ctx context.Context, before, object status.Object) er
 	if err := c.checkOwnership(before, object); err != nil {
 		return err
 	}
-	if err := c.Status().Update(ctx, object); err != nil {
+	if err := c.write(object, func() error { return c.Status().Update(ctx, object) }); err != nil {
 		return err
 	}
 	c.recordChanges(before, object)
@@ -82,12 +93,29 @@ func (c Client) checkOwnership(before, after status.Object) error {
 func (c Client) PatchMetadata(ctx context.Context, object client.Object, edit func()) error {
 	before := object.DeepCopyObject().(client.Object)
 	edit()
-	err := c.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	patch := client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+	err := c.write(object, func() error { return c.Patch(ctx, object, patch) })
 	if err != nil {
 		object.SetFinalizers(before.GetFinalizers())
 		object.SetOwnerReferences(before.GetOwnerReferences())
 	}
 	return err
+}
+
+// write sends a request, unless it is certain to conflict. A reconciler is often woken before the cache has its own last write.
+func (c Client) write(object client.Object, send func() error) error {
+	uid, version := object.GetUID(), object.GetResourceVersion()
+	key := string(uid) + "/" + version
+	if _, stale := c.overwritten.Get(key); stale {
+		return apierrors.NewConflict(schema.GroupResource{}, object.GetName(), errors.New("the cache is behind"))
+	}
+	if err := send(); err != nil {
+		return err
+	}
+	if object.GetResourceVersion() != version { // A write that changes nothing keeps the version.
+		c.overwritten.Set(key, nil, cacheLag)
+	}
+	return nil
 }
 
 // RemoveFinalizer removes the finalizer, if the object has it.

@@ -2,8 +2,11 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/clock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,22 +27,39 @@ import (
 // sessionConditions are owned by sessionReconciler until the Session has a node.
 var sessionConditions = []string{v1alpha1.ConditionReady, v1alpha1.ConditionStalled}
 
-// sessionReconciler gives a new Session its engine and its node, and deletes the Turns and children of a deleted Session.
+// sessionReconciler gives a new Session its engine and its node, and then binds the Session's Turns. It also deletes the Turns and
+// children of a deleted Session. Its requests name the Session, which need not exist.
 type sessionReconciler struct {
 	api      apiclient.Client
 	balancer balancer
+	turns    turnBinder
 }
 
-func setupSession(mgr ctrl.Manager) error {
-	r := &sessionReconciler{api: apiclient.New(mgr, component, sessionConditions)}
-	createdOrDeleted := predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }}
+func setupSession(mgr ctrl.Manager, clock clock.PassiveClock) error {
+	r := &sessionReconciler{
+		api:   apiclient.New(mgr, component, sessionConditions),
+		turns: turnBinder{api: apiclient.New(mgr, component, turnConditions), clock: clock},
+	}
+	// Once a Turn is bound, only its deletion matters here.
+	wasUnbound := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		return nodeOf(e.ObjectOld) == "" || nodeOf(e.ObjectNew) == ""
+	}}
 	return apiclient.NewController(mgr, "session").
 		For(&v1alpha1.Session{}).
 		Watches(&v1alpha1.Session{}, apiclient.Enqueue(r.relatives)).
 		Watches(&v1alpha1.Settings{}, apiclient.Enqueue(r.unboundSessions)).
 		Watches(&v1alpha1.NodeAgent{}, apiclient.Enqueue(r.unboundSessions)).
-		Watches(&v1alpha1.Turn{}, apiclient.EnqueueSessionOfTurn, builder.WithPredicates(createdOrDeleted)).
+		Watches(&v1alpha1.Turn{}, apiclient.EnqueueSessionOfTurn, builder.WithPredicates(wasUnbound)).
+		Watches(&v1alpha1.Turn{}, apiclient.Enqueue(r.sessionsOfDependents)).
 		Complete(r)
+}
+
+func (r *sessionReconciler) sessionsOfDependents(ctx context.Context, turn client.Object) (sessions []client.ObjectKey) {
+	dependents, _ := index.WaitingTurnsByDependency.List(ctx, r.api, client.ObjectKeyFromObject(turn)) // A running cache cannot fail.
+	for i := range dependents {
+		sessions = append(sessions, dependents[i].SessionKey())
+	}
+	return sessions
 }
 
 func (r *sessionReconciler) unboundSessions(ctx context.Context, _ client.Object) []client.ObjectKey {
@@ -57,27 +77,45 @@ func (r *sessionReconciler) relatives(ctx context.Context, changed client.Object
 
 func (r *sessionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	session, err := apiclient.Find[v1alpha1.Session](ctx, r.api, req.NamespacedName)
-	if err != nil || session == nil {
+	if err != nil {
 		return ctrl.Result{}, err
 	}
+	var sessionErr error
+	if session != nil {
+		sessionErr = client.IgnoreNotFound(r.reconcileSession(ctx, session))
+	}
+	if apierrors.IsConflict(sessionErr) { // The cached Session is out of date, and its Turns must not be judged by it.
+		return apiclient.Result(0, sessionErr)
+	}
+	// After any other failure the Turns still have to say why they wait, and to time out.
+	requeueAfter, turnsErr := r.turns.bindAll(ctx, req.NamespacedName, session)
+	return apiclient.Result(requeueAfter, errors.Join(sessionErr, client.IgnoreNotFound(turnsErr)))
+}
+
+// reconcileSession leaves the Session as it is stored, whether it has written to it or has failed to.
+func (r *sessionReconciler) reconcileSession(ctx context.Context, session *v1alpha1.Session) error {
 	if session.DeletionTimestamp != nil {
-		return apiclient.Result(0, r.finalize(ctx, req.NamespacedName))
+		return r.finalize(ctx, client.ObjectKeyFromObject(session))
 	}
 	if err := r.addFinalizers(ctx, session); err != nil {
-		return apiclient.Result(0, err)
+		return err
 	}
 	if session.Status.NodeName != "" {
-		return ctrl.Result{}, nil
+		return nil
 	}
 
-	before := session.DeepCopy()
-	err = r.bind(ctx, session)
+	updated := session.DeepCopy()
+	err := r.bind(ctx, updated)
 	if p, ok := problem.As(err); ok {
-		status.MarkNotReady(session, p)
+		status.MarkNotReady(updated, p)
 	} else if err != nil {
-		return ctrl.Result{}, err
+		return err
 	}
-	return apiclient.Result(0, r.api.SaveStatus(ctx, before, session))
+	if err := r.api.SaveStatus(ctx, session, updated); err != nil {
+		return err
+	}
+	*session = *updated
+	return nil
 }
 
 func (r *sessionReconciler) addFinalizers(ctx context.Context, session *v1alpha1.Session) error {

@@ -7,12 +7,7 @@ import (
 	"time"
 
 	"k8s.io/utils/clock"
-	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -23,51 +18,25 @@ import (
 	"github.com/piloop/piloop/internal/problem"
 )
 
-// orderConditions are owned by orderReconciler until the Turn has a node.
-var orderConditions = status.TurnProgress
+// turnConditions are owned by turnBinder until the Turn has a node.
+var turnConditions = status.TurnProgress
 
-// orderReconciler numbers the Turns of one Session, and binds them to the Session's node in that order. Its requests name the
-// Session, which need not exist.
+// turnBinder is the part of sessionReconciler that numbers a Session's Turns, and binds them to the Session's node in that order.
 //
 // creationTimestamp has only seconds. Ties are broken by resourceVersion, which any write changes, so the first write to a Turn has
 // to store its number. A Turn stays unbound until its dependencies are met, because they may be on any node.
-type orderReconciler struct {
+type turnBinder struct {
 	api   apiclient.Client
 	clock clock.PassiveClock
 }
 
-func setupOrder(mgr ctrl.Manager, clock clock.PassiveClock) error {
-	r := &orderReconciler{api: apiclient.New(mgr, component, orderConditions), clock: clock}
-	isUnbound := func(turn client.Object) bool { return turn.(*v1alpha1.Turn).Status.NodeName == "" }
-	unbound := predicate.NewPredicateFuncs(isUnbound)
-	// The update that binds a Turn passes too, because a reconcile that found the Turn stale has left the later Turns unbound.
-	unbound.UpdateFunc = func(e event.UpdateEvent) bool { return isUnbound(e.ObjectOld) || isUnbound(e.ObjectNew) }
-	return apiclient.NewController(mgr, "order").
-		Watches(&v1alpha1.Turn{}, apiclient.EnqueueSessionOfTurn, builder.WithPredicates(unbound)).
-		Watches(&v1alpha1.Turn{}, apiclient.Enqueue(r.sessionsOfDependents)).
-		Watches(&v1alpha1.Session{}, &handler.EnqueueRequestForObject{}).
-		Complete(r)
-}
-
-func (r *orderReconciler) sessionsOfDependents(ctx context.Context, turn client.Object) (sessions []client.ObjectKey) {
-	dependents, _ := index.WaitingTurnsByDependency.List(ctx, r.api, client.ObjectKeyFromObject(turn)) // A running cache cannot fail.
-	for i := range dependents {
-		sessions = append(sessions, dependents[i].SessionKey())
-	}
-	return sessions
-}
-
-func (r *orderReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
-	session, err := apiclient.Find[v1alpha1.Session](ctx, r.api, req.NamespacedName)
+// bindAll handles the unbound Turns that name a Session. session is nil if that does not exist.
+func (r *turnBinder) bindAll(ctx context.Context, key client.ObjectKey, session *v1alpha1.Session) (requeueAfter time.Duration, err error) {
+	turns, err := index.TurnsBySession.List(ctx, r.api, key)
 	if err != nil {
-		return ctrl.Result{}, err
-	}
-	turns, err := index.TurnsBySession.List(ctx, r.api, req.NamespacedName)
-	if err != nil {
-		return ctrl.Result{}, err
+		return 0, err
 	}
 
-	var requeueAfter time.Duration
 	var lastWaiting *v1alpha1.Turn
 	unbound, lastOrder := unboundInOrder(turns)
 	for _, before := range unbound {
@@ -77,18 +46,18 @@ func (r *orderReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl
 			turn.Status.Order = lastOrder
 		}
 		if err := r.bind(ctx, turn, session, lastWaiting); err != nil {
-			return ctrl.Result{}, err
+			return 0, err
 		}
 		// Stop at the first write that fails, so that the node never sees a Turn before the Turns that precede it.
 		if err := r.api.SaveStatus(ctx, before, turn); err != nil {
-			return apiclient.Result(requeueAfter, err)
+			return requeueAfter, err
 		}
 		if turn.Status.NodeName == "" && !turn.Finished() {
 			lastWaiting = turn
 			requeueAfter = apiclient.Sooner(requeueAfter, status.TimeLeftToStart(turn, r.clock.Now()))
 		}
 	}
-	return apiclient.Result(requeueAfter, nil)
+	return requeueAfter, nil
 }
 
 // unboundInOrder returns the Turns that no node has, oldest first, and the highest number that any Turn has.
@@ -111,7 +80,7 @@ func unboundInOrder(turns []v1alpha1.Turn) (unbound []*v1alpha1.Turn, lastOrder 
 }
 
 // bind gives the Turn its Session's node, or shows why it has none. earlier is the Turn before it, if that one still waits.
-func (r *orderReconciler) bind(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session, earlier *v1alpha1.Turn) error {
+func (r *turnBinder) bind(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session, earlier *v1alpha1.Turn) error {
 	if turn.Finished() {
 		status.Observe(turn)
 		return nil
@@ -129,7 +98,7 @@ func (r *orderReconciler) bind(ctx context.Context, turn *v1alpha1.Turn, session
 	return nil
 }
 
-func (r *orderReconciler) checkBindable(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session, earlier *v1alpha1.Turn) error {
+func (r *turnBinder) checkBindable(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session, earlier *v1alpha1.Turn) error {
 	if err := status.CheckMayStillStart(turn, r.clock.Now()); err != nil {
 		return err
 	}
