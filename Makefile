@@ -43,21 +43,26 @@ test: $(TEST_TOOLS) ## Run the tests of PACKAGES, and the specs of test/e2e that
 race: ## The same under the race detector, the binary included.
 	@$(MAKE) --no-print-directory test RACE=--race
 
-test-long: ## Run the further models and APIs of the specs that CI runs for a few.
+test-long: ## Run the further models and APIs of the specs that CI runs for a few, and the dashboard's layout.
 	@$(MAKE) --no-print-directory test PACKAGES= LABELS=long
 
 test-release: ## Install from a release archive and with go install, and use each outside the checkout.
 	@$(MAKE) --no-print-directory test PACKAGES= LABELS=release
 
-# .ci/run runs these two side by side. Within each, one step follows the other.
-.PHONY: ci-checks ci-specs
-ci-checks:
-	@MAKEFLAGS= $(MAKE) --no-print-directory check-generated lint demo
-	@MAKEFLAGS= $(MAKE) --no-print-directory test LABELS= PACKAGES='$(SEQUENTIAL)'
-	@MAKEFLAGS= $(MAKE) --no-print-directory race LABELS= PACKAGES='$(filter-out $(shell go list $(SEQUENTIAL)),$(PACKAGES))'
-
+# .ci/run runs these in two pairs. Within each target, one step follows the other.
+.PHONY: ci-specs ci-checks ci-race-specs ci-light-checks
 ci-specs:
 	@MAKEFLAGS= $(MAKE) --no-print-directory test PACKAGES= LABELS='!concurrent && !release && !long'
+
+ci-checks:
+	@MAKEFLAGS= $(MAKE) --no-print-directory lint
+	@MAKEFLAGS= $(MAKE) --no-print-directory race LABELS= PACKAGES='$(filter-out $(shell go list $(SEQUENTIAL)),$(PACKAGES))'
+
+ci-race-specs:
+	@MAKEFLAGS= $(MAKE) --no-print-directory race PACKAGES= LABELS=concurrent
+
+ci-light-checks:
+	@MAKEFLAGS= $(MAKE) --no-print-directory check-generated demo test LABELS= PACKAGES='$(SEQUENTIAL)'
 
 chaos: pi kubernetes ## Kill the node agent KILLS times under load. SEED repeats a run.
 	go test -count=1 -timeout 2h ./test/e2e -v -ginkgo.focus chaos -ginkgo.timeout 2h -kills $(KILLS) $(if $(SEED),-ginkgo.seed $(SEED))

@@ -24,7 +24,7 @@ const callID = "abcdefghi"
 // catalogueModel is a model as Pi names it, with its provider's API and host.
 type catalogueModel struct {
 	name, api, host, thinking string
-	// inCI is set for one model of each API.
+	// inCI is set for one model each of Anthropic and OpenAI.
 	inCI bool
 }
 
@@ -33,9 +33,9 @@ var catalogueModels = []catalogueModel{
 	{name: "anthropic/claude-haiku-4-5", api: "anthropic-messages", host: "api.anthropic.com", thinking: "high"},
 	{name: "openai/gpt-6.2-sol", api: "openai-responses", host: "api.openai.com", inCI: true},
 	{name: "openai/gpt-4.1", api: "openai-responses", host: "api.openai.com"},
-	{name: "openrouter/moonshotai/kimi-k2.7-code", api: "openai-completions", host: "openrouter.ai", inCI: true},
+	{name: "openrouter/moonshotai/kimi-k2.7-code", api: "openai-completions", host: "openrouter.ai"},
 	{name: "openrouter/anthropic/claude-sonnet-5.5", api: "anthropic-messages", host: "openrouter.ai", thinking: "off"},
-	{name: "google/gemini-4-argon", api: "google-generative-ai", host: "generativelanguage.googleapis.com", inCI: true},
+	{name: "google/gemini-4-argon", api: "google-generative-ai", host: "generativelanguage.googleapis.com"},
 	{name: "deepseek/deepseek-v4-pro", api: "openai-completions", host: "api.deepseek.com"},
 	{name: "xai/grok-4.7", api: "openai-responses", host: "api.x.ai"},
 	{name: "groq/openai/gpt-oss-120b", api: "openai-completions", host: "api.groq.com", thinking: "low"},

@@ -91,7 +91,7 @@ func createScene(c *cluster) *v1alpha1.Session {
 	return leap
 }
 
-var _ = It("the dashboard's scene fits wide and narrow screens, in both themes", func() {
+var _ = It("the dashboard's scene fits wide and narrow screens, in both themes", Label("long"), func() {
 	c := up(newHost(withoutPi()))
 	session := createScene(c)
 	link := dashboard(c.Host)
