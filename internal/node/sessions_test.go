@@ -16,6 +16,7 @@ import (
 	"github.com/piloop/piloop/internal/node/change"
 	"github.com/piloop/piloop/internal/node/provision"
 	"github.com/piloop/piloop/internal/node/session"
+	"github.com/piloop/piloop/internal/node/turn"
 	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/test/fake"
 	"github.com/piloop/piloop/test/have"
@@ -103,6 +104,7 @@ var _ = Describe("a Session", func() {
 			run(aJob("s", "t"))
 			Expect(os.RemoveAll(filepath.Join(dataDir, "sessions", "s"))).To(Succeed())
 			Expect(n.Provisioned(ctx, "s")).To(BeTrue())
+			Expect(run(aJob("s", "verified", func(job *turn.Job) { job.Verify = "true" }))).To(have.Reason(reason.Completed))
 		})
 	})
 

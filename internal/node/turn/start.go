@@ -6,6 +6,7 @@ import (
 	"github.com/piloop/piloop/internal/node/await"
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/node/relay"
+	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/server/metrics"
 	"github.com/piloop/piloop/pkg/engine"
@@ -71,6 +72,9 @@ func (r *Run) acquireAndClaim() error {
 func (r *Run) acquireEngine() (launch string, err error) {
 	if r.layout, err = r.services.Workspaces.Layout(r.SessionID()); err != nil {
 		return "", err
+	}
+	if r.layout == nil { // A Session that has run a Turn goes on even if its layout has been removed.
+		r.layout = &workspace.Layout{}
 	}
 	if input, taken := r.services.Standbys.Take(r.ctx, r.Plan); taken {
 		r.input = input
