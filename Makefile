@@ -132,7 +132,7 @@ $(TSC): hack/typecheck/package-lock.json
 	@touch $@
 
 $(CONTROLLER_GEN): hack/tools/go.mod
-	go -C hack/tools build -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen
+	go -C hack/tools build -ldflags=-s -o $@ sigs.k8s.io/controller-tools/cmd/controller-gen
 
 $(GOLANGCI_LINT): hack/tools/go.mod
-	go -C hack/tools build -o $@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	go -C hack/tools build -ldflags=-s -o $@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

@@ -13,7 +13,7 @@ elif command -v micromamba >/dev/null; then
     micromamba create --quiet --yes --prefix "$tools/conda-kubernetes" --channel conda-forge \
       "kubernetes-server=$version.3" "kubernetes-client=$version.3"
     # The etcd of conda-forge is too old for this API server.
-    go -C hack/tools build -o "$assets/etcd" go.etcd.io/etcd/server/v3
+    go -C hack/tools build -ldflags=-s -o "$assets/etcd" go.etcd.io/etcd/server/v3
   fi
 else
   assets=$(go -C hack/tools tool setup-envtest use "$version.x" --bin-dir "$tools/envtest" -p path)

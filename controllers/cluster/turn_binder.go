@@ -32,6 +32,10 @@ type turnBinder struct {
 
 // bindAll handles the unbound Turns that name a Session. session is nil if that does not exist.
 func (r *turnBinder) bindAll(ctx context.Context, key client.ObjectKey, session *v1alpha1.Session) (requeueAfter time.Duration, err error) {
+	// Most reconciles have nothing to bind, and must not cost more as the Session's history grows.
+	if len(index.UnboundTurnsBySession.Keys(ctx, r.api, key)) == 0 {
+		return 0, nil
+	}
 	turns, err := index.TurnsBySession.List(ctx, r.api, key)
 	if err != nil {
 		return 0, err

@@ -64,10 +64,14 @@ var _ = SynchronizedBeforeSuite(func() []byte {
 	emptyState = datadir.Dir(filepath.Join(string(dir), "state"))
 	model = scripted.Start()
 	DeferCleanup(model.Close)
-	shared = up(newHost(modelVariables()...), noStandbys)
-	shared.apply(sharedSettings)
 	sharedBuiltin = up(newHost(append(modelVariables(), withoutPi())...))
 	sharedBuiltin.apply(sharedSettings + "  loopEngine: {provider: builtin}\n")
+	if GinkgoLabelFilter() == "concurrent" { // Those specs share no server with Pi, and a start is slow under the race detector.
+		shared = sharedBuiltin
+		return
+	}
+	shared = up(newHost(modelVariables()...), noStandbys)
+	shared.apply(sharedSettings)
 })
 
 func modelVariables() []string {

@@ -14,7 +14,7 @@ import (
 
 // Input completes a plan's Turn with what only the node knows. The model is at the relay, and its key is the token.
 func (s *Services) Input(planned plan.Plan, token string) (engine.Turn, error) {
-	input, _, err := s.Workspaces.PrepareTurn(planned.Turn, planned.WorkspaceConfig, planned.Skills)
+	input, err := s.Workspaces.PrepareTurn(planned.Turn, planned.WorkspaceConfig, planned.Skills)
 	if err != nil {
 		return engine.Turn{}, err
 	}

@@ -18,34 +18,33 @@ import (
 const instructionsFile = "AGENTS.md"
 
 // PrepareTurn completes a Turn with what its Session's workspace provides: the directories, the sandbox, the skills and
-// the instructions of the repositories. It also returns the layout, which is empty if the Session has none.
-// A skill or an instructions file that cannot be used is a problem.
-func (s *Store) PrepareTurn(turn engine.Turn, config Config, skills []Skill) (engine.Turn, *Layout, error) {
+// the instructions of the repositories. A skill or an instructions file that cannot be used is a problem.
+func (s *Store) PrepareTurn(turn engine.Turn, config Config, skills []Skill) (engine.Turn, error) {
 	w, layout, err := s.Open(turn.Session, config)
 	if err != nil {
-		return engine.Turn{}, nil, err
+		return engine.Turn{}, err
 	}
 	if layout == nil {
 		layout = &Layout{}
 	}
 	spec, err := w.agentSpec()
 	if err != nil {
-		return engine.Turn{}, nil, err
+		return engine.Turn{}, err
 	}
 	instructions, err := w.instructions(layout)
 	if err != nil {
-		return engine.Turn{}, nil, w.invalidConfiguration(err)
+		return engine.Turn{}, w.invalidConfiguration(err)
 	}
 	prepared, skillDirs, err := w.prepareSkills(skills)
 	if err != nil {
-		return engine.Turn{}, nil, w.invalidConfiguration(err)
+		return engine.Turn{}, w.invalidConfiguration(err)
 	}
 	turn.WorkDir = w.Dir()
 	turn.OwnDir = w.OwnDir()
 	turn.Project = instructions
 	turn.Skills = prepared
 	turn.Sandbox = spec.WithPaths(confine.Paths{Read: skillDirs})
-	return turn, layout, nil
+	return turn, nil
 }
 
 func (w *Workspace) invalidConfiguration(cause error) error {

@@ -140,7 +140,7 @@ var _ = Describe("a provisioned workspace", func() {
 
 		It("adds the directories, the instructions, the skills and the sandbox", func() {
 			f.edit("echo 'Run the tests.' >AGENTS.md")
-			turn, _, err := f.store.PrepareTurn(engine.Turn{Session: f.session}, Config{Env: []string{"A=1"}}, []Skill{skill("one")})
+			turn, err := f.store.PrepareTurn(engine.Turn{Session: f.session}, Config{Env: []string{"A=1"}}, []Skill{skill("one")})
 			Expect(err).NotTo(HaveOccurred())
 			skillDir := f.private("skills", "one")
 			Expect(turn.WorkDir).To(Equal(f.Dir()))
@@ -153,7 +153,7 @@ var _ = Describe("a provisioned workspace", func() {
 		})
 
 		DescribeTable("returns a problem for", func(skills func() []Skill, words string) {
-			_, _, err := f.store.PrepareTurn(engine.Turn{Session: f.session}, Config{}, skills())
+			_, err := f.store.PrepareTurn(engine.Turn{Session: f.session}, Config{}, skills())
 			Expect(problem.Is(err, reason.InvalidConfiguration)).To(BeTrue(), "%v", err)
 			Expect(err).To(MatchError(ContainSubstring(words)))
 		},
