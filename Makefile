@@ -9,6 +9,7 @@ CATALOGUE := PATH=$(TOOLS)/pi/bin:$$PATH node hack/catalogue.mjs
 PROMTOOL := $(TOOLS)/bin/promtool
 FUZZTIME ?= 30s
 KILLS ?= 200
+FAULTS ?= 200
 SOAK ?= 1h
 LABELS ?= !release && !long
 ARCHS ?= amd64 arm64
@@ -64,8 +65,8 @@ ci-race-specs:
 ci-light-checks:
 	@MAKEFLAGS= $(MAKE) --no-print-directory check-generated demo test LABELS= PACKAGES='$(SEQUENTIAL)'
 
-chaos: pi kubernetes ## Kill the node agent KILLS times under load. SEED repeats a run.
-	go test -count=1 -timeout 2h ./test/e2e -v -ginkgo.focus chaos -ginkgo.timeout 2h -kills $(KILLS) $(if $(SEED),-ginkgo.seed $(SEED))
+chaos: pi kubernetes ## Kill the node agent KILLS times under load, and cause FAULTS faults of the disk and the agent. SEED repeats a run.
+	go tool ginkgo --vet=off --procs=2 --timeout=2h --focus=chaos: $(if $(SEED),--seed=$(SEED)) ./test/e2e -- -kills $(KILLS) -faults $(FAULTS)
 
 bench: build pi kubernetes ## Measure speed, as ratios within one run. BENCH=word picks rows.
 	@go run ./test/bench $(BENCH)

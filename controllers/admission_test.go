@@ -1,6 +1,7 @@
 package controllers_test
 
 import (
+	"fmt"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -14,6 +15,13 @@ import (
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/rig"
 )
+
+func largeFiles(count int) (list string) {
+	for i := range count {
+		list += fmt.Sprintf("{path: f%d, content: %s},", i, strings.Repeat("x", 256<<10))
+	}
+	return list
+}
 
 var _ = Describe("admission", func() {
 	submit := func(kind, name, spec string) error {
@@ -61,8 +69,12 @@ var _ = Describe("admission", func() {
 		Entry("variables that would reconfigure Pi", "Session",
 			`{env: [{name: NODE_OPTIONS}, {name: NODE_ENV}, {name: PI_OFFLINE}, {name: LD_PRELOAD}, {name: https_proxy}]}`,
 			"spec.env[0].name", "spec.env[2].name", "spec.env[3].name", "spec.env[4].name", "reconfigure"),
-		Entry("a prompt that is too large to store", "Turn", `{sessionName: s, prompt: "`+strings.Repeat("<", 140_000)+`"}`, "spec.prompt",
+		Entry("a prompt that is too large to store", "Turn", `{sessionName: s, prompt: "`+strings.Repeat("<", 175_000)+`"}`, "spec.prompt",
 			"six bytes"),
+		Entry("a prompt of control characters", "Turn", `{sessionName: s, prompt: "`+strings.Repeat(`\x01`, 348_000)+`"}`, "six bytes"),
+		Entry("a prompt of quotes and markup", "Turn", `{sessionName: s, prompt: '`+strings.Repeat(`""""&`, 100_000)+`'}`, "six bytes"),
+		Entry("a prompt that kubectl cannot print", "Turn", `{sessionName: s, prompt: "a\x80"}`, "spec.prompt", "U+007F to U+009F"),
+		Entry("files that are too large together", "Session", `{workspace: {files: [`+largeFiles(5)+`]}}`, "files", "1 MiB"),
 		Entry("an impossible Agent", "Session", `{agentName: My Agent}`, "spec.agentName", "lower-case"),
 		Entry("a fork of itself", "Session", `{forkFrom: {sessionName: default}}`, "spec.forkFrom.sessionName", "another Session"),
 		Entry("an impossible Session", "Turn", `{sessionName: "", prompt: p}`, "spec.sessionName", "lower-case"),

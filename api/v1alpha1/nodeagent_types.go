@@ -79,7 +79,7 @@ type NodeAgentStatus struct {
 	// +optional
 	Protections []Check `json:"protections,omitempty"`
 
-	// checks are those of git and of the data directory.
+	// checks are those of git, of the data directory and of the event log.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=16

@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -40,6 +41,7 @@ const (
 // +kubebuilder:printcolumn:name="In",type=integer,JSONPath=`.status.usage.inputTokens`
 // +kubebuilder:printcolumn:name="Out",type=integer,JSONPath=`.status.usage.outputTokens`
 // +kubebuilder:printcolumn:name="USD",type=string,JSONPath=`.status.usage.costUSD`
+// +kubebuilder:printcolumn:name="Disk",type=string,JSONPath=`.status.diskUsage`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Parent",type=string,priority=1,JSONPath=`.spec.parent.sessionName`
 // +kubebuilder:printcolumn:name="Engine",type=string,priority=1,JSONPath=`.status.engine`
@@ -91,10 +93,12 @@ type SessionSpec struct {
 	Workspace Workspace `json:"workspace,omitzero"`
 
 	// env is added to the restricted environment of the agent, its tools, setup and verify. Names that
-	// would reconfigure Pi or its runtime are refused. A change applies from the next Turn.
+	// would reconfigure Pi or its runtime are refused. The values have at most 256 KiB together.
+	// A change applies from the next Turn.
 	// +listType=map
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:XValidation:rule="self.map(v, has(v.value) ? size(bytes(v.value)) : 0).sum() <= 262144",message="has over 256 KiB of values together; put large ones in a Secret, and use valueFrom"
 	// +kubebuilder:validation:items:XValidation:rule=`self.name.matches('^[A-Za-z0-9_]+$') && !self.name.matches('^(?i:(PI|PILOOP|SANDBASE|BUN|LD|DYLD|UV_THREADPOOL|OPENSSL|SSL_CERT|JITI|BASH_FUNC)_.*|(HTTPS?|ALL|NO)_PROXY|PATH|HOME|USERPROFILE|TMPDIR|TE?MP|SHELL|BASH_ENV|ENV|GCONV_PATH)$') && (!self.name.matches('^(?i:NODE|OPENAI|ANTHROPIC)_') || self.name in ['NODE_ENV', 'NODE_AUTH_TOKEN', 'OPENAI_API_KEY', 'ANTHROPIC_API_KEY'])`,fieldPath=".name",message="is no variable's name, or would reconfigure Pi or its runtime; set it in the command that needs it instead"
 	// +optional
 	Env []NamedValue `json:"env,omitempty"`
@@ -221,6 +225,15 @@ type SessionStatus struct {
 	// usage sums all Turns that the Session has run, deleted ones included.
 	// +optional
 	Usage *Usage `json:"usage,omitempty"`
+
+	// lastSeq is the seq of the last event in the Session's log. During a Turn it lags behind.
+	// +optional
+	LastSeq int64 `json:"lastSeq,omitempty"`
+
+	// diskUsage is the room that the work directory, the home, the temporary files and the snapshots take on the node.
+	// It is measured after each Turn that has used a tool.
+	// +optional
+	DiskUsage *resource.Quantity `json:"diskUsage,omitempty"`
 
 	// idleSince is when ttlSecondsAfterIdle began to count. Unset while it does not.
 	// +optional

@@ -6,9 +6,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// MaxPromptBytes bounds a prompt. It leaves room for JSON's escapes and for the status below the
-// API server's cap on an object.
+// MaxPromptBytes bounds a prompt. With JSON's escapes it may take twice that, which leaves room for the status below the
+// 1.5 MiB that a cluster stores of an object.
 const MaxPromptBytes = 512 << 10
+
+// MarkAnnotation holds a Turn's own namespace and name, from before its prompt is sent. A copy that a back-up tool restores has it
+// too, and so does not run.
+const MarkAnnotation = "piloop.dev/ran-as"
+
+// MarkedUIDAnnotation holds the UID of the object that was marked, which tells it from such a copy.
+const MarkedUIDAnnotation = "piloop.dev/ran-as-uid"
 
 // TurnPhase sums up a Turn in one word.
 // +kubebuilder:validation:Enum=Pending;Running;Succeeded;Failed;TimedOut;Cancelled
@@ -65,9 +72,8 @@ type Turn struct {
 // +kubebuilder:validation:XValidation:rule="self.prompt == oldSelf.prompt",fieldPath=".prompt",message="cannot change, because a Turn runs once; create another Turn"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.cancel) || !oldSelf.cancel || (has(self.cancel) && self.cancel)",fieldPath=".cancel",message="cannot be taken back; create another Turn"
 // +kubebuilder:validation:XValidation:rule="has(self.verify) == has(oldSelf.verify) && (!has(self.verify) || self.verify == oldSelf.verify)",fieldPath=".verify",message="cannot change; create another Turn"
-// +kubebuilder:validation:XValidation:rule="size(self.prompt.split('<', 50002)) <= 50001",fieldPath=".prompt",message="has over 50,000 of the character <, which takes six bytes to store; put the material in a file in the workspace, and refer to it"
-// +kubebuilder:validation:XValidation:rule="size(self.prompt.split('>', 50002)) <= 50001",fieldPath=".prompt",message="has over 50,000 of the character >, which takes six bytes to store; put the material in a file in the workspace, and refer to it"
-// +kubebuilder:validation:XValidation:rule="size(self.prompt.split('&', 50002)) <= 50001",fieldPath=".prompt",message="has over 50,000 of the character &, which takes six bytes to store; put the material in a file in the workspace, and refer to it"
+// +kubebuilder:validation:XValidation:rule=`oldSelf.hasValue() || size(bytes(self.prompt)) < 174000 || size(bytes(self.prompt)) + size(self.prompt.findAll(r'["\\\n\r\t]')) + 5 * size(self.prompt.findAll(r'[^\t\n\r !-%\x27-;=?-\x{2027}\x{202A}-\x{10FFFF}]')) <= 1048576`,optionalOldSelf=true,fieldPath=".prompt",message="is over 1 MiB as JSON, where a control character, <, > and & take six bytes each; put the material in a file in the workspace, and refer to it"
+// +kubebuilder:validation:XValidation:rule=`oldSelf.hasValue() || !self.prompt.matches(r'[\x7F-\x84\x86-\x9F\x{FFFE}\x{FFFF}]')`,optionalOldSelf=true,fieldPath=".prompt",message="has a control character from U+007F to U+009F, or U+FFFE or U+FFFF, which kubectl cannot print; remove it"
 // +kubebuilder:validation:XValidation:rule="has(self.after) == has(oldSelf.after) && (!has(self.after) || self.after == oldSelf.after)",fieldPath=".after",message="cannot change; create another Turn"
 // +kubebuilder:validation:XValidation:rule="(has(self.steer) && self.steer) == (has(oldSelf.steer) && oldSelf.steer)",fieldPath=".steer",message="cannot change; create another Turn"
 // +kubebuilder:validation:XValidation:rule="!has(self.steer) || !self.steer || !has(self.verify)",fieldPath=".verify",message="cannot go with steer, since the running Turn has its own"
@@ -78,7 +84,7 @@ type TurnSpec struct {
 	// +required
 	SessionName ObjectName `json:"sessionName"`
 
-	// prompt is the user's message: not blank, and at most 512 KiB. It cannot change.
+	// prompt is the user's message: not blank, at most 512 KiB, and at most 1 MiB as JSON. It cannot change.
 	// +required
 	Prompt string `json:"prompt"`
 
@@ -243,7 +249,8 @@ type TurnStatus struct {
 	OutputTruncated bool `json:"outputTruncated,omitempty"`
 
 	// filesChanged counts the files that the Turn added, changed or removed, but for those that git
-	// ignores. Unset until it has finished, and where they could not be counted.
+	// ignores. Unset until it has finished, and where they could not be counted. A count that takes
+	// over 3 seconds comes after the outcome.
 	// +optional
 	FilesChanged *int64 `json:"filesChanged,omitempty"`
 
@@ -279,6 +286,20 @@ type Usage struct {
 // Finished reports whether the Turn is in a terminal phase.
 func (t *Turn) Finished() bool {
 	return meta.IsStatusConditionTrue(t.Status.Conditions, ConditionFinished)
+}
+
+// Mark gives the Turn its MarkAnnotation.
+func (t *Turn) Mark() {
+	metav1.SetMetaDataAnnotation(&t.ObjectMeta, MarkAnnotation, t.Namespace+"/"+t.Name)
+	metav1.SetMetaDataAnnotation(&t.ObjectMeta, MarkedUIDAnnotation, string(t.UID))
+}
+
+// Marked reports whether the Turn bears its own mark. A renamed copy bears that of its original.
+func (t *Turn) Marked() bool { return t.Annotations[MarkAnnotation] == t.Namespace+"/"+t.Name }
+
+// IsRestoredCopy reports whether the Turn has been created with its own mark.
+func (t *Turn) IsRestoredCopy() bool {
+	return t.Marked() && t.Annotations[MarkedUIDAnnotation] != string(t.UID)
 }
 
 // SessionKey names the Turn's Session.

@@ -9,10 +9,11 @@ type Workspace struct {
 	// +optional
 	Repositories []Repository `json:"repositories,omitempty"`
 
-	// files are written after the repositories, and may lie within them.
+	// files are written after the repositories, and may lie within them. Together they have at most 1 MiB.
 	// +listType=map
 	// +listMapKey=path
 	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:XValidation:rule="self.map(f, has(f.content) ? size(bytes(f.content)) : 0).sum() <= 1048576",message="have over 1 MiB together; put large files in a repository, or have setup fetch them"
 	// +optional
 	Files []File `json:"files,omitempty"`
 

@@ -842,6 +842,11 @@ func (in *SessionStatus) DeepCopyInto(out *SessionStatus) {
 		*out = new(Usage)
 		**out = **in
 	}
+	if in.DiskUsage != nil {
+		in, out := &in.DiskUsage, &out.DiskUsage
+		x := (*in).DeepCopy()
+		*out = &x
+	}
 	if in.IdleSince != nil {
 		in, out := &in.IdleSince, &out.IdleSince
 		*out = (*in).DeepCopy()

@@ -99,7 +99,8 @@ spec:
                   as UID/generation.
                 type: string
               checks:
-                description: checks are those of git and of the data directory.
+                description: checks are those of git, of the data directory and of
+                  the event log.
                 items:
                   description: Check is the result of testing one thing on a node.
                   properties:

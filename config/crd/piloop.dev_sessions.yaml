@@ -40,6 +40,9 @@ spec:
     - jsonPath: .status.usage.costUSD
       name: USD
       type: string
+    - jsonPath: .status.diskUsage
+      name: Disk
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -121,7 +124,8 @@ spec:
               env:
                 description: |-
                   env is added to the restricted environment of the agent, its tools, setup and verify. Names that
-                  would reconfigure Pi or its runtime are refused. A change applies from the next Turn.
+                  would reconfigure Pi or its runtime are refused. The values have at most 256 KiB together.
+                  A change applies from the next Turn.
                 items:
                   description: NamedValue is an environment variable or a header.
                     No ${VAR} in it is expanded.
@@ -182,6 +186,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: has over 256 KiB of values together; put large ones in
+                    a Secret, and use valueFrom
+                  rule: 'self.map(v, has(v.value) ? size(bytes(v.value)) : 0).sum()
+                    <= 262144'
               forkFrom:
                 description: |-
                   forkFrom starts the Session with another's conversation and a copy of its work directory, on
@@ -302,7 +311,7 @@ spec:
                 properties:
                   files:
                     description: files are written after the repositories, and may
-                      lie within them.
+                      lie within them. Together they have at most 1 MiB.
                     items:
                       description: File is a file that a workspace is given.
                       properties:
@@ -337,6 +346,11 @@ spec:
                     x-kubernetes-list-map-keys:
                     - path
                     x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: have over 1 MiB together; put large files in a repository,
+                        or have setup fetch them
+                      rule: 'self.map(f, has(f.content) ? size(bytes(f.content)) :
+                        0).sum() <= 1048576'
                   repositories:
                     description: repositories are each cloned once, into a directory
                       of their name.
@@ -512,6 +526,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              diskUsage:
+                anyOf:
+                - type: integer
+                - type: string
+                description: |-
+                  diskUsage is the room that the work directory, the home, the temporary files and the snapshots take on the node.
+                  It is measured after each Turn that has used a tool.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
               engine:
                 description: engine was copied from Settings when the Session was
                   new, and never changes.
@@ -526,6 +549,11 @@ spec:
                   Unset while it does not.
                 format: date-time
                 type: string
+              lastSeq:
+                description: lastSeq is the seq of the last event in the Session's
+                  log. During a Turn it lags behind.
+                format: int64
+                type: integer
               nodeName:
                 description: nodeName is the NodeAgent that holds the Session. It
                   never changes.

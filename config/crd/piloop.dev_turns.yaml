@@ -145,8 +145,8 @@ spec:
                   message: 'cannot change: this call has been decided'
                   rule: self.toolUseID != oldSelf.toolUseID || self.result == oldSelf.result
               prompt:
-                description: 'prompt is the user''s message: not blank, and at most
-                  512 KiB. It cannot change.'
+                description: 'prompt is the user''s message: not blank, at most 512
+                  KiB, and at most 1 MiB as JSON. It cannot change.'
                 type: string
               sessionName:
                 description: |-
@@ -228,17 +228,18 @@ spec:
               rule: has(self.verify) == has(oldSelf.verify) && (!has(self.verify)
                 || self.verify == oldSelf.verify)
             - fieldPath: .prompt
-              message: has over 50,000 of the character <, which takes six bytes to
-                store; put the material in a file in the workspace, and refer to it
-              rule: size(self.prompt.split('<', 50002)) <= 50001
+              message: is over 1 MiB as JSON, where a control character, <, > and
+                & take six bytes each; put the material in a file in the workspace,
+                and refer to it
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || size(bytes(self.prompt)) < 174000 || size(bytes(self.prompt))
+                + size(self.prompt.findAll(r'["\\\n\r\t]')) + 5 * size(self.prompt.findAll(r'[^\t\n\r
+                !-%\x27-;=?-\x{2027}\x{202A}-\x{10FFFF}]')) <= 1048576
             - fieldPath: .prompt
-              message: has over 50,000 of the character >, which takes six bytes to
-                store; put the material in a file in the workspace, and refer to it
-              rule: size(self.prompt.split('>', 50002)) <= 50001
-            - fieldPath: .prompt
-              message: has over 50,000 of the character &, which takes six bytes to
-                store; put the material in a file in the workspace, and refer to it
-              rule: size(self.prompt.split('&', 50002)) <= 50001
+              message: has a control character from U+007F to U+009F, or U+FFFE or
+                U+FFFF, which kubectl cannot print; remove it
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || !self.prompt.matches(r'[\x7F-\x84\x86-\x9F\x{FFFE}\x{FFFF}]')
             - fieldPath: .after
               message: cannot change; create another Turn
               rule: has(self.after) == has(oldSelf.after) && (!has(self.after) ||
@@ -340,7 +341,8 @@ spec:
               filesChanged:
                 description: |-
                   filesChanged counts the files that the Turn added, changed or removed, but for those that git
-                  ignores. Unset until it has finished, and where they could not be counted.
+                  ignores. Unset until it has finished, and where they could not be counted. A count that takes
+                  over 3 seconds comes after the outcome.
                 format: int64
                 type: integer
               finishTime:

@@ -88,8 +88,8 @@ func (c Client) checkOwnership(before, after status.Object) error {
 	return nil
 }
 
-// PatchMetadata has edit change the object's finalizers or owners, and writes the change. It writes even if nothing has changed,
-// so success also proves that the object was current. After a failure the object is as it was.
+// PatchMetadata has edit change the object's finalizers, owners or annotations, and writes the change. It writes even if nothing has
+// changed, so success also proves that the object was current. After a failure the object is as it was.
 func (c Client) PatchMetadata(ctx context.Context, object client.Object, edit func()) error {
 	before := object.DeepCopyObject().(client.Object)
 	edit()
@@ -98,6 +98,7 @@ func (c Client) PatchMetadata(ctx context.Context, object client.Object, edit fu
 	if err != nil {
 		object.SetFinalizers(before.GetFinalizers())
 		object.SetOwnerReferences(before.GetOwnerReferences())
+		object.SetAnnotations(before.GetAnnotations())
 	}
 	return err
 }

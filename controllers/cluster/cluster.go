@@ -14,5 +14,5 @@ const component = "piloop-controller"
 
 // Setup adds the reconcilers to a manager, other than the one of SetupLiveness.
 func Setup(mgr ctrl.Manager, clock clock.PassiveClock) error {
-	return errors.Join(setupSettings(mgr), setupSession(mgr, clock), setupRetention(mgr, clock))
+	return errors.Join(setupSettings(mgr), setupSession(mgr, clock), setupMark(mgr), setupRetention(mgr, clock))
 }

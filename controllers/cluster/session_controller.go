@@ -97,15 +97,22 @@ func (r *sessionReconciler) reconcileSession(ctx context.Context, session *v1alp
 	if session.DeletionTimestamp != nil {
 		return r.finalize(ctx, client.ObjectKeyFromObject(session))
 	}
+	if session.Status.NodeName != "" {
+		return r.addFinalizers(ctx, session)
+	}
+	if tooLarge := checkSize(session); tooLarge != nil { // With finalizers, even its deletion could be too large to store.
+		return r.updateStatus(ctx, session, func(*v1alpha1.Session) error { return tooLarge })
+	}
 	if err := r.addFinalizers(ctx, session); err != nil {
 		return err
 	}
-	if session.Status.NodeName != "" {
-		return nil
-	}
+	return r.updateStatus(ctx, session, func(updated *v1alpha1.Session) error { return r.bind(ctx, updated) })
+}
 
+// updateStatus stores what edit has set, and the problem that it returns.
+func (r *sessionReconciler) updateStatus(ctx context.Context, session *v1alpha1.Session, edit func(*v1alpha1.Session) error) error {
 	updated := session.DeepCopy()
-	err := r.bind(ctx, updated)
+	err := edit(updated)
 	if p, ok := problem.As(err); ok {
 		status.MarkNotReady(updated, p)
 	} else if err != nil {

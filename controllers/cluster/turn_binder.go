@@ -21,6 +21,10 @@ import (
 // turnConditions are owned by turnBinder until the Turn has a node.
 var turnConditions = status.TurnProgress
 
+var errAlreadyRan = problem.New(reason.AlreadyRan,
+	"This is a copy of a Turn that has had its one run, as from a back-up. To send its prompt again, give it another name, "+
+		"or leave out its annotation "+v1alpha1.MarkAnnotation+".")
+
 // turnBinder is the part of sessionReconciler that numbers a Session's Turns, and binds them to the Session's node in that order.
 //
 // creationTimestamp has only seconds. Ties are broken by resourceVersion, which any write changes, so the first write to a Turn has
@@ -103,6 +107,9 @@ func (r *turnBinder) bind(ctx context.Context, turn *v1alpha1.Turn, session *v1a
 }
 
 func (r *turnBinder) checkBindable(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session, earlier *v1alpha1.Turn) error {
+	if turn.IsRestoredCopy() {
+		return errAlreadyRan
+	}
 	if err := status.CheckMayStillStart(turn, r.clock.Now()); err != nil {
 		return err
 	}

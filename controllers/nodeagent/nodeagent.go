@@ -45,18 +45,24 @@ type Member struct {
 
 // Setup adds the reconcilers to a manager.
 func Setup(mgr ctrl.Manager, options Options) error {
-	return errors.Join(setupNodeAgent(mgr, options), setupSession(mgr, options), setupTurn(mgr, options))
+	shared := reconciler{Options: options, recovery: &recovery{}}
+	return errors.Join(setupNodeAgent(mgr, shared), setupSession(mgr, shared), setupTurn(mgr, shared))
 }
 
 // reconciler is what the three reconcilers have in common.
 type reconciler struct {
 	Options
+	recovery *recovery
+	// Each reconciler has its own.
 	api      apiclient.Client
 	rechecks *rechecks
 }
 
-func newReconciler(mgr ctrl.Manager, options Options, ownedConditions []string) reconciler {
-	return reconciler{Options: options, api: apiclient.New(mgr, component, ownedConditions), rechecks: newRechecks(options.Clock)}
+// owning returns a copy for the reconciler that owns these conditions.
+func (r reconciler) owning(mgr ctrl.Manager, conditions []string) reconciler {
+	r.api = apiclient.New(mgr, component, conditions)
+	r.rechecks = newRechecks(r.Clock)
+	return r
 }
 
 func refOf(session *v1alpha1.Session) node.SessionRef {

@@ -15,6 +15,7 @@ import (
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/text/printable"
 )
 
 // maxUnclaimed bounds status.unclaimed.
@@ -52,14 +53,25 @@ func (r *nodeAgentReconciler) updateModels(ctx context.Context, agent *v1alpha1.
 
 func (r *nodeAgentReconciler) checkMachine() []v1alpha1.Check {
 	workspaces := r.Node.Workspaces()
-	var gitErr, storageErr error
+	var gitErr error
 	if confine.LookPath(workspaces.Host.Environment(), "git") == "" {
 		gitErr = problem.New(reason.WorkspaceFailed, "There is no git on PATH, which repositories and diffs need. Install it.")
 	}
-	if err := workspaces.Check(); err != nil {
-		storageErr = problem.New(reason.StorageFailed, "%v. Free some space, repair its permissions, or use another --data-dir.", err)
+	dataDirErr := r.checkDisk()
+	if err := workspaces.Check(); err != nil && dataDirErr == nil {
+		dataDirErr = problem.New(reason.StorageFailed, "%v. Repair that, or use another --data-dir.", err)
 	}
-	return []v1alpha1.Check{status.NewCheck("git", gitErr), status.NewCheck("data-directory", storageErr)}
+	return []v1alpha1.Check{
+		status.NewCheck("git", gitErr), status.NewCheck("data-directory", dataDirErr), status.NewCheck("event-log", r.Node.CheckLog()),
+	}
+}
+
+// checkDisk reports as a fault of the node what its Turns only wait for.
+func (r *nodeAgentReconciler) checkDisk() error {
+	if err := r.Node.CheckRoom(); err != nil {
+		return problem.New(reason.DiskFull, "%s", problem.Message(err))
+	}
+	return nil
 }
 
 func (r *nodeAgentReconciler) checkProtections() (checks []v1alpha1.Check) {
@@ -91,7 +103,7 @@ func (r *nodeAgentReconciler) unclaimedWorkDirs(ctx context.Context) (dirs []str
 			continue
 		}
 		if _, err := os.Lstat(workspaces.Dir(id)); err == nil { // It may have been deleted in order meanwhile.
-			dirs = append(dirs, workspaces.Dir(id))
+			dirs = append(dirs, printable.Text(workspaces.Dir(id)))
 		}
 	}
 	return dirs, nil

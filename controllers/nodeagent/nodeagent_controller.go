@@ -18,6 +18,7 @@ import (
 	"github.com/piloop/piloop/controllers/apiclient"
 	"github.com/piloop/piloop/controllers/status"
 	piloopclient "github.com/piloop/piloop/internal/client"
+	"github.com/piloop/piloop/internal/node/change"
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/problem"
 )
@@ -32,10 +33,14 @@ var errDraining = problem.New(reason.NodeDraining,
 	"The node agent is stopping, and lets its Turns finish. It takes work again when it is restarted.")
 
 // nodeAgentReconciler creates this node's NodeAgent, and writes the results of its checks there.
-type nodeAgentReconciler struct{ reconciler }
+type nodeAgentReconciler struct {
+	reconciler
+	// logChecked says that the whole log has been read. That is done once, before the first report.
+	logChecked bool
+}
 
-func setupNodeAgent(mgr ctrl.Manager, options Options) error {
-	r := &nodeAgentReconciler{newReconciler(mgr, options, nodeAgentConditions)}
+func setupNodeAgent(mgr ctrl.Manager, shared reconciler) error {
+	r := &nodeAgentReconciler{reconciler: shared.owning(mgr, nodeAgentConditions)}
 	self := client.ObjectKey{Name: r.Name}
 	atStartAndDrain := source.Func(func(_ context.Context, queue queue) error {
 		enqueue := func() { queue.Add(reconcile.Request{NamespacedName: self}) }
@@ -47,6 +52,12 @@ func setupNodeAgent(mgr ctrl.Manager, options Options) error {
 		Watches(&v1alpha1.NodeAgent{}, apiclient.EnqueueKey(self)).
 		Watches(&v1alpha1.Settings{}, apiclient.EnqueueKey(self)).
 		WatchesRawSource(r.onEndpointUpdate(func(context.Context) []client.ObjectKey { return []client.ObjectKey{self} })).
+		WatchesRawSource(r.onNodeChange(func(_ context.Context, changed change.Change) []client.ObjectKey {
+			if changed.Node {
+				return []client.ObjectKey{self}
+			}
+			return nil
+		})).
 		WatchesRawSource(atStartAndDrain)
 	if r.Member != nil {
 		controller = controller.Watches(&corev1.Node{}, apiclient.EnqueueKey(self))
@@ -55,6 +66,9 @@ func setupNodeAgent(mgr ctrl.Manager, options Options) error {
 }
 
 func (r *nodeAgentReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	if err := r.awaitRecovery(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
 	agent, err := apiclient.Find[v1alpha1.NodeAgent](ctx, r.api, req.NamespacedName)
 	if err != nil {
 		return ctrl.Result{}, err
@@ -83,6 +97,12 @@ func (r *nodeAgentReconciler) updateStatus(ctx context.Context, agent *v1alpha1.
 	if err != nil {
 		return err
 	}
+	if !r.logChecked {
+		if err := r.Node.Log().Check(ctx); err != nil {
+			return err
+		}
+		r.logChecked = true
+	}
 	agent.Status.Version = r.Version
 	agent.Status.PID = os.Getpid()
 	agent.Status.Capacity.Turns = int32(r.Node.MaxTurns())
@@ -104,6 +124,12 @@ func (r *nodeAgentReconciler) updateStatus(ctx context.Context, agent *v1alpha1.
 func (r *nodeAgentReconciler) checkReady(settings *v1alpha1.Settings) error {
 	if r.Node.Draining().Err() != nil {
 		return errDraining
+	}
+	if err := r.Node.CheckLog(); err != nil {
+		return err
+	}
+	if err := r.checkDisk(); err != nil {
+		return err
 	}
 	return r.Node.Workspaces().CheckConfinement(plan.BaseConfig(settings))
 }

@@ -31,6 +31,9 @@ var sessionConditions = []string{
 type sessionReconciler struct{ reconciler }
 
 func (r *sessionReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	if err := r.awaitRecovery(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
 	session, err := apiclient.Find[v1alpha1.Session](ctx, r.api, req.NamespacedName)
 	if err != nil {
 		return ctrl.Result{}, err
@@ -127,7 +130,9 @@ func (r *sessionReconciler) gatherFacts(ctx context.Context, session *v1alpha1.S
 	facts := status.SessionFacts{
 		Running:         snapshot.Running,
 		Stopped:         session.Spec.Stopped || parentStoppedWaiting,
-		Totals:          &snapshot.Totals,
+		Totals:          snapshot.Totals,
+		LastSeq:         snapshot.LastSeq,
+		DiskBytes:       snapshot.DiskBytes,
 		Leftover:        snapshot.Leftover,
 		Continuity:      snapshot.Continuity,
 		UnfinishedTurns: unfinished,
@@ -136,6 +141,9 @@ func (r *sessionReconciler) gatherFacts(ctx context.Context, session *v1alpha1.S
 	case workspaceErr == nil:
 		facts.WorkDir = snapshot.WorkDir
 		facts.Repositories = repositoriesOf(snapshot.Layout)
+		if snapshot.DiskBytes == nil && session.Status.DiskUsage == nil {
+			r.Node.Measure(refOf(session))
+		}
 	case errors.Is(workspaceErr, subagent.ErrNoParentWaits):
 		facts.Stopped = true
 	case errors.Is(workspaceErr, node.ErrSessionDataMissing):

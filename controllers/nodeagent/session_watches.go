@@ -16,8 +16,8 @@ import (
 	"github.com/piloop/piloop/internal/node/change"
 )
 
-func setupSession(mgr ctrl.Manager, options Options) error {
-	r := &sessionReconciler{newReconciler(mgr, options, sessionConditions)}
+func setupSession(mgr ctrl.Manager, shared reconciler) error {
+	r := &sessionReconciler{shared.owning(mgr, sessionConditions)}
 	allOnNode := apiclient.Enqueue(func(ctx context.Context, _ client.Object) []client.ObjectKey { return r.sessionsOnNode(ctx) })
 	forksOfSession := apiclient.Enqueue(func(ctx context.Context, source client.Object) []client.ObjectKey {
 		return r.keysOfWaitingForks(ctx, client.ObjectKeyFromObject(source))
@@ -33,7 +33,10 @@ func setupSession(mgr ctrl.Manager, options Options) error {
 		Watches(&v1alpha1.Agent{}, apiclient.Enqueue(r.sessionsUsingAgent)).
 		Watches(&v1alpha1.Settings{}, allOnNode, ifUpdate(specChanged)).
 		Watches(&v1alpha1.NodeAgent{}, allOnNode, ifUpdate(checksChanged)).
-		WatchesRawSource(r.onNodeChange(func(_ context.Context, changed change.Change) []client.ObjectKey {
+		WatchesRawSource(r.onNodeChange(func(ctx context.Context, changed change.Change) []client.ObjectKey {
+			if changed.Node {
+				return r.sessionsOnNode(ctx)
+			}
 			return []client.ObjectKey{changed.Session}
 		})).
 		Complete(r)
@@ -65,5 +68,6 @@ func turnConditionsChanged(before, after client.Object) bool {
 
 func checksChanged(before, after client.Object) bool {
 	was, is := before.(*v1alpha1.NodeAgent).Status, after.(*v1alpha1.NodeAgent).Status
-	return !slices.Equal(was.Engines, is.Engines) || !equality.Semantic.DeepEqual(was.Models, is.Models)
+	return !slices.Equal(was.Engines, is.Engines) || !slices.Equal(was.Checks, is.Checks) ||
+		!equality.Semantic.DeepEqual(was.Models, is.Models)
 }

@@ -16,6 +16,7 @@ import (
 	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/node/session"
 	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/text/printable"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -39,6 +40,9 @@ type turnReconciler struct {
 }
 
 func (r *turnReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	if err := r.awaitRecovery(ctx); err != nil {
+		return ctrl.Result{}, err
+	}
 	key := req.NamespacedName
 	turn, err := apiclient.Find[v1alpha1.Turn](ctx, r.api, key)
 	if err != nil {
@@ -88,7 +92,7 @@ func (r *turnReconciler) advance(ctx context.Context, turn *v1alpha1.Turn) (requ
 		r.Node.StopTurn(key, errNodeLost)
 		r.stopWaiting(key)
 		if status.Settled(turn) && !status.MayHaveProcesses(turn) {
-			return 0, nil
+			return 0, r.completeSettled(ctx, turn)
 		}
 	}
 
@@ -108,6 +112,19 @@ func (r *turnReconciler) advance(ctx context.Context, turn *v1alpha1.Turn) (requ
 		return 0, nil
 	}
 	return r.startOrWait(ctx, turn)
+}
+
+// completeSettled adds a count of changes that has come after the outcome. It also repairs an output that an earlier version stored.
+func (r *turnReconciler) completeSettled(ctx context.Context, turn *v1alpha1.Turn) error {
+	turn.Status.Output = printable.Text(turn.Status.Output)
+	if turn.Status.FilesChanged != nil || turn.Status.FirstSeq == 0 {
+		return nil
+	}
+	record, err := r.Node.Record(ctx, turn.UID)
+	if record != nil {
+		turn.Status.FilesChanged = record.FilesChanged
+	}
+	return err
 }
 
 // startOrWait is advance for a Turn that the node has no record of.

@@ -21,20 +21,24 @@ import (
 
 var (
 	errRecordLost = problem.New(reason.Interrupted,
-		"The Turn had started, but the node's log has no record of it. Check the node's data directory.")
+		"The Turn had started, or was about to, but the node's log has no record of it, as after a restore from a back-up. "+
+			"Send another Turn to go on.")
 	errProvisional = problem.New(reason.WaitingForNode,
 		"The server was started from a shell without Pi or the model's key. Run piloop down, and start it from one that has them.")
 )
 
 // start hands the Turn to the node, or returns the problem that keeps it from starting.
 func (r *turnReconciler) start(ctx context.Context, turn *v1alpha1.Turn) error {
-	if turn.Status.StartTime != nil {
+	if r.mayHaveRun(turn) {
 		if err := status.CheckNotCancelled(turn); err != nil {
 			return err
 		}
 		return errRecordLost
 	}
 	if err := status.CheckMayStillStart(turn, r.Clock.Now()); err != nil {
+		return err
+	}
+	if err := r.Node.CheckEvents(turn.Status.SessionID); err != nil {
 		return err
 	}
 	if turn.Spec.Steer {
@@ -50,6 +54,13 @@ func (r *turnReconciler) start(ctx context.Context, turn *v1alpha1.Turn) error {
 		return err
 	}
 	return r.Node.StartTurn(job)
+}
+
+// mayHaveRun is for a Turn that the log does not have. One with the finalizer or the mark is certain not to have run only if the disk
+// says so too, as it does after a crash between the finalizer and the claim. A disk that has been restored says nothing.
+func (r *turnReconciler) mayHaveRun(turn *v1alpha1.Turn) bool {
+	wasAboutToStart := status.MayHaveStarted(turn) || turn.Marked()
+	return turn.Status.StartTime != nil || wasAboutToStart && !r.Node.Workspaces().IsUnclaimed(turn.Status.SessionID, string(turn.UID))
 }
 
 // checkFirstInSession returns a problem, which names the Turn just before this one, while an earlier Turn has not finished.
@@ -144,10 +155,14 @@ func (r *turnReconciler) engineIsBroken(ctx context.Context, name string) bool {
 	return err != nil
 }
 
-// addFinalizer tells the controller that the Turn may have started. The write fails if the Turn has changed since it was read,
-// so a Turn that has been cancelled meanwhile does not start.
+// addFinalizer tells the controller that the Turn may have started, and marks the Turn. The write fails if the Turn has changed since
+// it was read, so a Turn that has been cancelled meanwhile does not start.
 func (r *turnReconciler) addFinalizer(ctx context.Context, turn *v1alpha1.Turn, session *v1alpha1.Session) error {
+	if err := r.Node.Workspaces().NoteUnclaimed(session.ID(), string(turn.UID)); err != nil {
+		return problem.OrStorageFailed(err)
+	}
 	err := r.api.PatchMetadata(ctx, turn, func() {
+		turn.Mark()
 		controllerutil.AddFinalizer(turn, v1alpha1.FinalizerProcesses)
 		_ = controllerutil.SetOwnerReference(session, turn, r.api.Scheme()) // They share a namespace and a scheme.
 	})

@@ -19,12 +19,12 @@ import (
 
 // setupTurn wakes only the Turns that a change can move: the first of a Session, the one after a Turn that has finished, and those
 // that steer. So a long queue costs nothing while it waits.
-func setupTurn(mgr ctrl.Manager, options Options) error {
+func setupTurn(mgr ctrl.Manager, shared reconciler) error {
 	watcher, err := piloopclient.New(mgr.GetConfig())
 	if err != nil {
 		return err
 	}
-	r := &turnReconciler{reconciler: newReconciler(mgr, options, turnConditions), watcher: watcher}
+	r := &turnReconciler{reconciler: shared.owning(mgr, turnConditions), watcher: watcher}
 
 	finishedOrDeleted := builder.WithPredicates(predicate.Funcs{
 		CreateFunc: func(event.CreateEvent) bool { return false },
@@ -43,6 +43,9 @@ func setupTurn(mgr ctrl.Manager, options Options) error {
 		}), ifUpdate(specChanged)).
 		WatchesRawSource(r.onEndpointUpdate(r.firstTurnsOnNode)).
 		WatchesRawSource(r.onNodeChange(func(ctx context.Context, changed change.Change) []client.ObjectKey {
+			if changed.Node {
+				return r.firstTurnsOnNode(ctx)
+			}
 			return append(r.firstTurns(ctx, changed.Session), changed.Turn)
 		})).
 		Complete(r)

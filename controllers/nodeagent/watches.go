@@ -69,6 +69,7 @@ func withoutOwnWrites(object client.Object) client.Object {
 	switch copied := copied.(type) {
 	case *v1alpha1.Session:
 		copied.Status.Usage = nil
+		copied.Status.LastSeq = 0
 	case *v1alpha1.Turn:
 		copied.Status.Usage = nil
 	}

@@ -11,9 +11,11 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/text/clip"
+	"github.com/piloop/piloop/internal/text/printable"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -42,9 +44,13 @@ func Set(object Object, kind string, status metav1.ConditionStatus, code, messag
 		Type:               kind,
 		Status:             status,
 		Reason:             code,
-		Message:            clip.Middle(message, maxMessageBytes),
+		Message:            shownMessage(message),
 		ObservedGeneration: object.GetGeneration(),
 	})
+}
+
+func shownMessage(message string) string {
+	return clip.Middle(printable.Text(message), maxMessageBytes)
 }
 
 // IsTrue reports whether the object has the condition, with the status True.
@@ -122,6 +128,25 @@ func usage(totals events.Totals) *v1alpha1.Usage {
 		usage.CostUSD = plan.USD(totals.CostUSD)
 	}
 	return usage
+}
+
+// Totals returns what a status says has been spent. The usage may be nil.
+func Totals(usage *v1alpha1.Usage) events.Totals {
+	if usage == nil {
+		return events.Totals{}
+	}
+	return events.Totals{
+		Requests: usage.Requests,
+		Usage: events.Usage{
+			InputTokens:      usage.InputTokens,
+			OutputTokens:     usage.OutputTokens,
+			CacheReadTokens:  usage.CacheReadTokens,
+			CacheWriteTokens: usage.CacheWriteTokens,
+			Estimated:        usage.Estimated,
+		},
+		CostUSD: models.Dollars(usage.CostUSD),
+		Priced:  usage.CostUSD != "",
+	}
 }
 
 // Timestamp rounds as the API does, so that a status that has not changed compares equal.

@@ -6,14 +6,13 @@ import (
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/problem"
-	"github.com/piloop/piloop/internal/text/clip"
 )
 
 // NewCheck returns a NodeAgent's entry for a check that has returned err.
 func NewCheck(name string, err error) v1alpha1.Check {
 	check := v1alpha1.Check{Name: name, Ready: err == nil}
 	if p, ok := problem.As(problem.OrStorageFailed(err)); ok {
-		check.Reason, check.Message = p.Reason, clip.Middle(p.Message, maxMessageBytes)
+		check.Reason, check.Message = p.Reason, shownMessage(p.Message)
 	}
 	return check
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -22,7 +24,10 @@ type SessionFacts struct {
 	WorkDir      string
 	Repositories []v1alpha1.RepositoryStatus
 	// Totals is nil if the node has lost the Session's events, so that the status is all that is left of them.
-	Totals *events.Totals
+	Totals  *events.Totals
+	LastSeq int64
+	// DiskBytes is nil if it has not been measured lately.
+	DiskBytes *int64
 	// Leftover names the processes of the last Turn, while they outlast it.
 	Leftover        string
 	Continuity      engine.Continuity
@@ -37,7 +42,15 @@ type SessionFacts struct {
 // ProjectSession shows the facts in a Session's status.
 func ProjectSession(session *v1alpha1.Session, facts SessionFacts) {
 	if facts.Totals != nil {
-		session.Status.Usage = usage(*facts.Totals)
+		spent := usage(*facts.Totals)
+		// A running Turn's events are no cause for a write of their own.
+		if !facts.Running || !equality.Semantic.DeepEqual(spent, session.Status.Usage) {
+			session.Status.LastSeq = facts.LastSeq
+		}
+		session.Status.Usage = spent
+	}
+	if facts.DiskBytes != nil {
+		session.Status.DiskUsage = roundedUp(*facts.DiskBytes)
 	}
 	if facts.WorkDir != "" {
 		session.Status.WorkDir, session.Status.Repositories = facts.WorkDir, facts.Repositories
@@ -58,6 +71,15 @@ func ProjectSession(session *v1alpha1.Session, facts SessionFacts) {
 	default:
 		MarkReady(session, "The Session takes Turns.")
 	}
+}
+
+// roundedUp gives a size in whole KiB, or from 10 MiB in whole MiB.
+func roundedUp(bytes int64) *resource.Quantity {
+	unit := int64(1 << 10)
+	if bytes >= 10<<20 {
+		unit = 1 << 20
+	}
+	return resource.NewQuantity((bytes+unit-1)/unit*unit, resource.BinarySI)
 }
 
 func (f SessionFacts) phase(session *v1alpha1.Session) v1alpha1.SessionPhase {

@@ -12,6 +12,7 @@ import (
 	"github.com/piloop/piloop/internal/outcome"
 	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/text/clip"
+	"github.com/piloop/piloop/internal/text/printable"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -40,7 +41,7 @@ func ProjectTurn(turn *v1alpha1.Turn, record *events.TurnRecord) {
 	status.StartTime = Timestamp(record.StartedAt)
 	status.Usage = usage(record.Totals)
 	status.FirstSeq, status.LastSeq = record.FirstSeq, record.LastSeq
-	status.Output, status.OutputTruncated = record.Output, record.OutputTruncated
+	status.Output, status.OutputTruncated = printable.Text(record.Output), record.OutputTruncated
 	status.FilesChanged = record.FilesChanged
 	if record.Steered != "" {
 		markSteered(turn, record.Steered)
@@ -87,7 +88,7 @@ func markSteered(turn *v1alpha1.Turn, into string) {
 }
 
 func markApprovalPending(turn *v1alpha1.Turn, call *events.Event) {
-	input := call.Arguments()
+	input := printable.Text(call.Arguments())
 	markUnfinished(turn, v1alpha1.TurnRunning, reason.ApprovalPending,
 		fmt.Sprintf("The agent asks to call %s with %s\nDecide with piloop approve, or deny, -n %s turn/%s %s",
 			call.Name, input, turn.Namespace, turn.Name, call.ID))
@@ -95,7 +96,7 @@ func markApprovalPending(turn *v1alpha1.Turn, call *events.Event) {
 		input = clip.Middle(input, maxApprovalBytes) +
 			"\nThis is cut. Read all of it first, in the transcript: piloop logs turn/" + turn.Name
 	}
-	turn.Status.Approval = &v1alpha1.Approval{ToolUseID: call.ID, Tool: call.Name, Input: input}
+	turn.Status.Approval = &v1alpha1.Approval{ToolUseID: call.ID, Tool: printable.Text(call.Name), Input: input}
 }
 
 func markUnfinished(turn *v1alpha1.Turn, phase v1alpha1.TurnPhase, code, message string) {

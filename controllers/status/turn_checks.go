@@ -63,6 +63,9 @@ func MayHaveProcesses(turn *v1alpha1.Turn) bool {
 	return controllerutil.ContainsFinalizer(turn, v1alpha1.FinalizerProcesses)
 }
 
+// MayHaveStarted reports whether a node has got as far as to claim the Turn, or was just about to.
+func MayHaveStarted(turn *v1alpha1.Turn) bool { return MayHaveProcesses(turn) && turn.Marked() }
+
 // Settled reports whether nothing more will happen to the Turn: it has finished, its processes are gone, and its last event is
 // stored. On a full disk, that event is stored long after the Turn has failed.
 func Settled(turn *v1alpha1.Turn) bool {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -27,11 +28,12 @@ var Capabilities = engine.Capabilities{Title: "The builtin engine", Steering: tr
 // Engine keeps each Session's history in the event log. The log has only one owner, so the engine needs no lease.
 type Engine struct {
 	log      *events.Log
+	dataDir  string
 	acquired sync.Map // From Session id to the *sandbox.Group of its Turn.
 }
 
 // New returns an Engine.
-func New(log *events.Log) *Engine { return &Engine{log: log} }
+func New(log *events.Log, dataDir string) *Engine { return &Engine{log: log, dataDir: dataDir} }
 
 // Check always succeeds, because the engine is part of this program.
 func (*Engine) Check(context.Context) (string, error) { return version.String(), nil }
@@ -51,7 +53,7 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 	e.acquired.Store(turn.Session, processes)
 	defer processes.Close(turn.CleanupTimeout)
 
-	turn.Sandbox.Mark = mark(turn.Session)
+	turn.Sandbox.Mark = e.mark(turn.Session)
 	err := runTurn(ctx, turn, sink, tools.New(turn, processes))
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -59,8 +61,9 @@ func (e *Engine) Run(ctx context.Context, turn engine.Turn, sink engine.Sink) er
 	return err
 }
 
-// mark is the same for all of a Session's commands, so that a later node agent can find them.
-func mark(session string) string { return "builtin-" + session }
+// mark is the same for all of a Session's commands, so that a later node agent can find them. It is another in a copy of the
+// data directory.
+func (e *Engine) mark(session string) string { return "builtin-" + filepath.Join(e.dataDir, session) }
 
 // recoverPanic turns a panic into a problem. A Turn parses what models and servers send, and a fault in that must not
 // end all other Turns.
@@ -78,9 +81,9 @@ func (e *Engine) Release(_ context.Context, session, _ string) error {
 		e.acquired.Delete(session)
 		return nil
 	}
-	left := sandbox.Remaining(mark(session))
+	left := sandbox.Remaining(e.mark(session))
 	if !slices.ContainsFunc(left, sandbox.IsSupervisor) {
-		left, _ = sandbox.Sweep(mark(session))
+		left, _ = sandbox.Sweep(e.mark(session))
 	}
 	if !acquired && len(left) == 0 {
 		return nil

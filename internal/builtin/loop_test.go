@@ -78,7 +78,7 @@ var _ = Describe("a Turn", func() {
 	})
 	run := func(ctx context.Context, prompt string, replies ...scripted.Reply) error {
 		turn.Prompt = model.On(prompt, replies...)
-		return New(nil).Run(ctx, turn, node)
+		return New(nil, "").Run(ctx, turn, node)
 	}
 	write := scripted.Use("write", map[string]any{"path": "note", "content": "kept"})
 	done := scripted.Say("Done.")

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -18,17 +17,17 @@ var ErrTurnDeleted = errors.New("was deleted")
 
 // Await updates the Turn in place until done returns true. It carries on through a restart of the server.
 func (c *Client) Await(ctx context.Context, turn *v1alpha1.Turn, done func() bool) error {
-	lastSeen := time.Now()
+	var away outage
 	for !done() {
 		err := c.watchTurn(ctx, turn, done)
 		if errors.Is(err, ErrTurnDeleted) {
 			return err
 		}
 		if err == nil {
-			lastSeen = time.Now()
+			away = outage{}
 			continue
 		}
-		if err := waitToReconnect(ctx, lastSeen, err); err != nil {
+		if err := away.waitToReconnect(ctx, err); err != nil {
 			return err
 		}
 	}

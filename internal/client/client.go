@@ -6,11 +6,14 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,8 +21,12 @@ import (
 )
 
 const (
-	// outageTimeout is how long a stream or a watch waits for a server that has gone away, as in a restart.
-	outageTimeout  = 15 * time.Second
+	// refusalTimeout is how long a stream or a watch waits for a server that is down or failing, as in a restart.
+	refusalTimeout = 15 * time.Second
+	// silenceTimeout is how long it waits for a server that cannot be reached, as while a laptop wakes and finds its network.
+	silenceTimeout = 5 * time.Minute
+	// maxAttemptTime is the most that one attempt counts for. If it seems to take longer, this machine has slept.
+	maxAttemptTime = 10 * time.Second
 	reconnectDelay = 200 * time.Millisecond
 )
 
@@ -49,10 +56,16 @@ func mergePatch(format string, args ...any) client.Patch {
 	return client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...))
 }
 
-// waitToReconnect pauses before the next attempt to reach a server that was last reached at lastSeen.
-// It returns an error when it is time to give up.
-func waitToReconnect(ctx context.Context, lastSeen time.Time, cause error) error {
-	if ctx.Err() == nil && time.Since(lastSeen) > outageTimeout {
+// outage measures for how long a server has been away. Its zero value is for a server that has just been reached.
+type outage struct {
+	waited      time.Duration
+	lastFailure time.Time
+	refused     bool
+}
+
+// waitToReconnect pauses after a failed attempt to reach the server. It returns an error when it is time to give up.
+func (o *outage) waitToReconnect(ctx context.Context, cause error) error {
+	if ctx.Err() == nil && o.isTooLong(cause, time.Now()) {
 		return fmt.Errorf("lost the server: %w", cause)
 	}
 	select {
@@ -61,4 +74,18 @@ func waitToReconnect(ctx context.Context, lastSeen time.Time, cause error) error
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+func (o *outage) isTooLong(cause error, now time.Time) bool {
+	_, answered := errors.AsType[*apierrors.StatusError](cause)
+	refused := answered || utilnet.IsConnectionRefused(cause)
+	if o.lastFailure.IsZero() || refused != o.refused {
+		*o = outage{lastFailure: now, refused: refused}
+	}
+	o.waited += min(now.Sub(o.lastFailure), maxAttemptTime)
+	o.lastFailure = now
+	if refused {
+		return o.waited > refusalTimeout
+	}
+	return o.waited > silenceTimeout
 }

@@ -23,9 +23,17 @@ func (c *Client) Request(method string, session client.ObjectKey, subresource st
 }
 
 // Diff streams the patch of what the Session has changed. The Turn and the repository narrow it, and either may be empty.
-func (c *Client) Diff(ctx context.Context, session client.ObjectKey, turn, repository string) (io.ReadCloser, error) {
-	return c.Request(http.MethodGet, session, "diff").Param("turn", turn).Param("repository", repository).Stream(ctx)
+// Before it returns, it calls warn for each piece of work that the patch leaves out.
+func (c *Client) Diff(ctx context.Context, session client.ObjectKey, turn, repository string, warn func(string)) (io.ReadCloser, error) {
+	request := c.Request(http.MethodGet, session, "diff").Param("turn", turn).Param("repository", repository)
+	return request.WarningHandler(Warnings(warn)).Stream(ctx)
 }
+
+// Warnings is a function that takes a server's warnings.
+type Warnings func(text string)
+
+// HandleWarningHeader implements rest.WarningHandler.
+func (warn Warnings) HandleWarningHeader(_ int, _, text string) { warn(text) }
 
 // Files streams an archive of a file or a directory in the Session's work directory.
 func (c *Client) Files(ctx context.Context, session client.ObjectKey, path string) (io.ReadCloser, error) {
@@ -62,7 +70,7 @@ func (c *Client) Upload(ctx context.Context, session *v1alpha1.Session, reposito
 	err := request.Body(reader).Do(ctx).Error()
 	_ = reader.Close() // This ends pack if the server has stopped reading.
 	packErr := <-packed
-	if err == nil {
+	if packErr != nil && (err == nil || errors.Is(err, packErr)) { // The request only repeats it, after a long URL.
 		err = packErr
 	}
 	if err == nil {

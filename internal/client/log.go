@@ -10,7 +10,6 @@ import (
 	"iter"
 	"net/http"
 	"strconv"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -63,7 +62,7 @@ func (c *Client) Read(ctx context.Context, query Query) iter.Seq2[events.Record,
 }
 
 // Follow yields stored and live events as they come. It resumes a broken stream where it broke.
-// It gives up when the Session is gone, or when the server has been away for longer than a restart takes.
+// It gives up when the Session is gone, or when the server has been away for too long.
 func (c *Client) Follow(ctx context.Context, query Query) iter.Seq2[events.Record, error] {
 	return func(yield func(events.Record, error) bool) {
 		err := c.follow(ctx, query, func(record events.Record) bool { return yield(record, nil) })
@@ -75,7 +74,7 @@ func (c *Client) Follow(ctx context.Context, query Query) iter.Seq2[events.Recor
 
 // follow returns nil once yield has returned false.
 func (c *Client) follow(ctx context.Context, query Query, yield func(events.Record) bool) error {
-	lastSeen := time.Now()
+	var away outage
 	for {
 		stream, err := c.logRequest(query).Param("follow", "true").Stream(ctx)
 		if isFinalAnswer(err) {
@@ -89,9 +88,9 @@ func (c *Client) follow(ctx context.Context, query Query, yield func(events.Reco
 			if err == nil {
 				return nil
 			}
-			lastSeen = time.Now()
+			away = outage{}
 		}
-		if err := waitToReconnect(ctx, lastSeen, err); err != nil {
+		if err := away.waitToReconnect(ctx, err); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/internal/text/printable"
 )
 
 // statusLag is how far a Turn's status can be behind its log.
@@ -34,7 +35,7 @@ type Message struct {
 func (m Message) spec(session string) v1alpha1.TurnSpec {
 	return v1alpha1.TurnSpec{
 		SessionName:  v1alpha1.ObjectName(session),
-		Prompt:       m.Prompt,
+		Prompt:       printable.Text(m.Prompt),
 		Verify:       m.Verify,
 		Steer:        m.Steer,
 		Timeout:      optionalDuration(m.Timeout),
@@ -96,6 +97,7 @@ func (c *Client) Decide(ctx context.Context, key client.ObjectKey, decision v1al
 			return err
 		}
 		before := turn.DeepCopy()
+		decision.Message = printable.Text(decision.Message)
 		turn.Spec.Decision = &decision
 		return c.Patch(ctx, turn, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})

@@ -33,7 +33,7 @@ var all = map[string]entry{
 		return piexec.New(piexec.Options{DataDir: o.DataDir, Environ: o.Environ, Host: o.Hostname, Log: o.Log})
 	}},
 	v1alpha1.EngineBuiltin: {builtin.Capabilities, func(o Options) engine.Engine {
-		return builtin.New(o.Log)
+		return builtin.New(o.Log, o.DataDir)
 	}},
 }
 

@@ -59,6 +59,12 @@ func (r Runner) WithInput(input string) Runner {
 	return r
 }
 
+// WithStderr returns a copy that also writes there what git prints on stderr.
+func (r Runner) WithStderr(stderr io.Writer) Runner {
+	r.Stderr = stderr
+	return r
+}
+
 // WithInputList is WithInput for a command that takes -z.
 func (r Runner) WithInputList(items []string) Runner {
 	return r.WithInput(strings.Join(append(slices.Clip(items), ""), "\x00"))

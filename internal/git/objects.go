@@ -11,10 +11,30 @@ import (
 // EmptyTree is known to every repository that uses SHA-1.
 const EmptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
+// Modes of the entries in a tree.
+const (
+	AbsentMode    = "000000"
+	TreeMode      = "040000"
+	SubmoduleMode = "160000"
+)
+
 var objectID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // IsObjectID reports whether the text is a whole id, of SHA-1 or SHA-256.
 func IsObjectID(text string) bool { return objectID.MatchString(text) }
+
+// FormatOption makes git init create a repository for ids like this one. For no id, it is SHA-1.
+func FormatOption(id string) string {
+	if len(id) > len(EmptyTree) {
+		return "--object-format=sha256"
+	}
+	return "--object-format=sha1"
+}
+
+// EmptyTree returns the id of the empty tree in the repository's own format.
+func (r Runner) EmptyTree(ctx context.Context) (string, error) {
+	return r.WithInput("").Object(ctx, "hash-object", "-t", "tree", "--stdin")
+}
 
 // Object returns the id that a command prints.
 func (r Runner) Object(ctx context.Context, args ...string) (string, error) {
@@ -35,14 +55,13 @@ func (r Runner) ChangedFiles(ctx context.Context, from, to string) ([]string, er
 
 // Submodules lists the paths of the submodules in the index.
 func (r Runner) Submodules(ctx context.Context) ([]string, error) {
-	const submoduleMode = "160000 "
 	entries, err := r.List(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
 		return nil, err
 	}
 	var paths []string
 	for _, entry := range entries {
-		if strings.HasPrefix(entry, submoduleMode) {
+		if strings.HasPrefix(entry, SubmoduleMode+" ") {
 			_, path, _ := strings.Cut(entry, "\t")
 			paths = append(paths, path)
 		}

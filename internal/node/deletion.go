@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/node/await"
@@ -40,7 +41,7 @@ func (n *Node) remove(ctx context.Context, ref SessionRef) {
 		}
 		if !problem.Is(err, reason.SessionBusy) { // That reason means that another owner has the lease.
 			err = problem.New(reason.StorageFailed,
-				"The Session's files could not be removed: %v. Repair that on the node; the deletion is retried.", err)
+				"The Session's data could not be removed: %v. Repair that on the node; the deletion is retried.", err)
 		}
 		if err.Error() != shown {
 			shown = err.Error()
@@ -53,6 +54,7 @@ func (n *Node) remove(ctx context.Context, ref SessionRef) {
 		n.sessions.ReturnToIdle(ref.ID)
 		return
 	}
+	n.tidier.Forget(ref.ID)
 	n.sessions.EndRemoval(ref.ID)
 	publish()
 }
@@ -66,5 +68,9 @@ func (n *Node) removeData(id string) error {
 	if err := n.services.Workspaces.Delete(id); err != nil {
 		return err
 	}
-	return n.services.Log.DeleteSession(id)
+	// A damaged log has to be replaced in any case, and must not keep the Session meanwhile.
+	if err := n.services.Log.DeleteSession(id); err != nil && n.CheckLog() == nil {
+		return fmt.Errorf("events.db: %w", err)
+	}
+	return nil
 }

@@ -8,11 +8,13 @@
 //   - provision: work directories for new Sessions
 //   - standby: engines that are started ahead of a Turn
 //   - turn: the Turns that run
+//   - diskguard: what happens when the disk is full
+//   - tidy: the size of each Session
 package node
 
 import (
 	"context"
-	"errors"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -21,11 +23,13 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/node/change"
+	"github.com/piloop/piloop/internal/node/diskguard"
 	"github.com/piloop/piloop/internal/node/provision"
 	"github.com/piloop/piloop/internal/node/relay"
 	"github.com/piloop/piloop/internal/node/session"
 	"github.com/piloop/piloop/internal/node/slots"
 	"github.com/piloop/piloop/internal/node/standby"
+	"github.com/piloop/piloop/internal/node/tidy"
 	"github.com/piloop/piloop/internal/node/turn"
 	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/internal/problem"
@@ -50,6 +54,7 @@ type Options struct {
 	Limits
 	Log        *events.Log
 	Workspaces *workspace.Store
+	Disk       *diskguard.Guard
 	Engines    map[string]engine.Engine
 	Clock      clock.WithDelayedExecution
 	Logger     logr.Logger
@@ -64,14 +69,18 @@ type Node struct {
 	sessions    *session.Table
 	slots       *slots.Queue
 	provisioner *provision.Provisioner
+	tidier      *tidy.Queue
+	// background has the goroutines of the tidier and of the disk's guard.
+	background sync.WaitGroup
+	// eventsMissing has the ids of the Sessions that the log should know, and does not.
+	eventsMissing sync.Map
 
 	draining       context.Context
 	beginDrain     context.CancelFunc
 	restoreWatches restoreWatches
 }
 
-// New returns a Node, which begins to finish the Turns that an earlier node agent has left unsettled.
-// The caller must Close it, and only then the log.
+// New returns a Node, on which Recover must be called first. The caller must Close it, and only then the log.
 func New(ctx context.Context, options Options) (*Node, error) {
 	modelRelay, err := relay.Start(ctx)
 	if err != nil {
@@ -86,6 +95,7 @@ func New(ctx context.Context, options Options) (*Node, error) {
 		services: &turn.Services{
 			Log:            options.Log,
 			Workspaces:     options.Workspaces,
+			Disk:           options.Disk,
 			Relay:          modelRelay,
 			Registry:       turn.NewRegistry(),
 			Changes:        changes,
@@ -104,16 +114,16 @@ func New(ctx context.Context, options Options) (*Node, error) {
 	})
 	n.provisioner = &provision.Provisioner{
 		Workspaces: options.Workspaces,
+		Disk:       options.Disk,
 		Sessions:   n.sessions,
 		Standbys:   n.services.Standbys,
 		Changes:    changes,
 		Clock:      options.Clock,
 	}
 	n.draining, n.beginDrain = context.WithCancel(context.Background())
-
-	if err := n.recoverTurns(ctx); err != nil {
-		return nil, errors.Join(err, modelRelay.Close())
-	}
+	n.tidier = tidy.NewQueue(options.Workspaces, changes, options.Logger)
+	n.background.Go(func() { n.tidier.Run(n.sessions.Context()) })
+	n.background.Go(func() { options.Disk.Run(n.sessions.Context(), func() { changes.Publish(change.Change{Node: true}) }) })
 	return n, nil
 }
 
@@ -122,6 +132,9 @@ func (n *Node) Log() *events.Log { return n.services.Log }
 
 // Workspaces has the files of the node's Sessions.
 func (n *Node) Workspaces() *workspace.Store { return n.services.Workspaces }
+
+// CheckRoom returns a problem while the disk is too full for new work.
+func (n *Node) CheckRoom() error { return n.services.Disk.CheckRoom() }
 
 // Engines are the node's, by name.
 func (n *Node) Engines() map[string]engine.Engine { return n.engines }

@@ -40,12 +40,17 @@ type SessionRef struct {
 type SessionSnapshot struct {
 	Running bool
 	// Leftover names the processes of its last Turn, while they outlast it.
-	Leftover   string
-	Totals     events.Totals
-	Continuity engine.Continuity
-	WorkDir    string
+	Leftover string
+	WorkDir  string
 	// Layout is nil until the work directory is ready.
 	Layout *workspace.Layout
+	// DiskBytes is nil until this node agent has measured the Session.
+	DiskBytes *int64
+
+	// Totals is nil if the log cannot be used for the Session. Continuity then says why.
+	Totals     *events.Totals
+	LastSeq    int64
+	Continuity engine.Continuity
 }
 
 // Session returns a snapshot of a Session.
@@ -54,26 +59,52 @@ func (n *Node) Session(ctx context.Context, ref SessionRef) (SessionSnapshot, er
 	if run := n.runIn(ref.ID); run != nil {
 		current = run.Snapshot()
 	}
-	otherTurns, err := n.services.Log.SessionTotals(ctx, ref.ID, current.UID)
-	if err != nil {
-		return SessionSnapshot{}, err
-	}
 	files, layout, err := n.services.Workspaces.Open(ref.ID, workspace.Config{})
 	if err != nil {
 		return SessionSnapshot{}, err
 	}
 	snapshot := SessionSnapshot{
-		Running:  current.FirstSeq != 0 && !current.Finished(),
-		Leftover: current.Leftover,
-		Totals:   otherTurns.Plus(current.Totals),
-		WorkDir:  files.Dir(),
-		Layout:   layout,
+		Running:   current.FirstSeq != 0 && !current.Finished(),
+		Leftover:  current.Leftover,
+		WorkDir:   files.Dir(),
+		Layout:    layout,
+		DiskBytes: n.tidier.Bytes(ref.ID),
 	}
-	if engine := n.engines[ref.Engine]; engine != nil {
-		snapshot.Continuity, err = engine.Continuity(ctx, ref.ID, snapshot.WorkDir)
+	if unusable := n.CheckEvents(ref.ID); unusable != nil {
+		snapshot.Continuity = engine.Continuity{Reason: reason.ResumeRefused, Message: problem.Message(unusable)}
+		return snapshot, nil
 	}
-	return snapshot, err
+	return snapshot, n.addLogFacts(ctx, ref, current, &snapshot)
 }
+
+func (n *Node) addLogFacts(ctx context.Context, ref SessionRef, current events.TurnRecord, snapshot *SessionSnapshot) error {
+	log := n.services.Log
+	otherTurns, err := log.SessionTotals(ctx, ref.ID, current.UID)
+	if err != nil {
+		return err
+	}
+	loss, err := log.Loss(ctx, ref.ID)
+	if err != nil {
+		return err
+	}
+	if current.FirstSeq > loss.Seq { // The loss includes what an earlier Turn has spent.
+		otherTurns = otherTurns.Plus(current.Totals)
+	}
+	snapshot.Totals = &otherTurns
+	if snapshot.LastSeq, err = log.Head(ctx, ref.ID); err != nil {
+		return err
+	}
+	if found := n.engines[ref.Engine]; found != nil {
+		snapshot.Continuity, err = found.Continuity(ctx, ref.ID, snapshot.WorkDir)
+	}
+	if loss.Seq != 0 && snapshot.Continuity.Reason != reason.ResumeRefused {
+		snapshot.Continuity = engine.Continuity{Reason: reason.TurnsLost, Message: lossNotice(loss.Turns)}
+	}
+	return err
+}
+
+// Measure has the Session's disk use measured in the background.
+func (n *Node) Measure(ref SessionRef) { n.tidier.Add(ref.Key, ref.ID) }
 
 // Provisioned reports whether a Session has been given its work directory. A Session that has run a Turn counts as provisioned
 // whatever is on disk, because a new, empty directory would hide the loss of the first.
@@ -81,6 +112,9 @@ func (n *Node) Provisioned(ctx context.Context, id string) (bool, error) {
 	layout, err := n.services.Workspaces.Layout(id)
 	if err != nil {
 		return false, err
+	}
+	if layout == nil && n.logIsDamaged() {
+		return false, nil
 	}
 	if layout == nil {
 		return n.services.Log.HasTurns(ctx, id)

@@ -21,5 +21,6 @@ func (n *Node) Close() {
 	n.services.Standbys.Close()
 	n.sessions.Stop()
 	n.services.Standbys.Wait()
+	n.background.Wait()
 	_ = n.services.Relay.Close() // No token is valid any more.
 }

@@ -15,10 +15,12 @@ import (
 
 	"github.com/piloop/piloop/internal/node"
 	"github.com/piloop/piloop/internal/node/change"
+	"github.com/piloop/piloop/internal/node/diskguard"
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/node/provision"
 	"github.com/piloop/piloop/internal/node/turn"
 	"github.com/piloop/piloop/internal/node/workspace"
+	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 	"github.com/piloop/piloop/test/fake"
@@ -57,13 +59,20 @@ var _ = BeforeEach(func() {
 	clock = clocktesting.NewFakeClock(time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC))
 })
 
-func startNode(limits node.Limits) {
+// smallDisk is never full, and its reserve is quick to write.
+func smallDisk() (disk.Space, error) { return disk.Space{Size: 1 << 20, Free: 1 << 20}, nil }
+
+func startNode(limits node.Limits, shown ...node.Shown) {
 	GinkgoHelper()
+	workspaces := workspace.NewStore(dataDir, os.Environ())
+	guard := &diskguard.Guard{Reserve: disk.Reserve(filepath.Join(dataDir, "reserve")), Space: smallDisk, Written: workspaces.Written}
+	guard.Check()
 	var err error
 	n, err = node.New(ctx, node.Options{
 		Limits:     limits,
 		Log:        log,
-		Workspaces: workspace.NewStore(dataDir, os.Environ()),
+		Workspaces: workspaces,
+		Disk:       guard,
 		Engines:    map[string]engine.Engine{engineName: fakeEngine},
 		Clock:      clock,
 		Logger:     GinkgoLogr,
@@ -72,6 +81,7 @@ func startNode(limits node.Limits) {
 	DeferCleanup(n.Close)
 	published = &changeLog{}
 	n.OnChange(published.add)
+	Expect(n.Recover(ctx, shown)).To(Succeed())
 }
 
 type changeLog struct {

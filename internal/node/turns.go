@@ -18,13 +18,36 @@ func (n *Node) Record(ctx context.Context, uid types.UID) (*events.TurnRecord, e
 	if run := n.services.Registry.Get(uid); run != nil {
 		return new(run.Snapshot()), nil
 	}
-	return n.services.Log.Turn(ctx, string(uid))
+	record, err := n.services.Log.Turn(ctx, string(uid))
+	// No Turn starts on a damaged log or in a deleted Session, so to report no record cannot make one run twice.
+	if err != nil && n.logIsDamaged() || record != nil && n.isAbandoned(record) {
+		return nil, nil //nolint:nilerr // CheckLog reports the damage.
+	}
+	return record, err
 }
+
+// isAbandoned reports whether a Turn is unsettled in the log, and will stay so.
+func (n *Node) isAbandoned(record *events.TurnRecord) bool {
+	if record.Finished() && record.Leftover == "" {
+		return false
+	}
+	now := n.sessions.Snapshot(record.Session)
+	return now.Turn == nil && (now.Deleted || n.CheckLog() != nil)
+}
+
+// HoldsSession reports whether the Turn runs, or has an outcome but is not done with its Session.
+func (n *Node) HoldsSession(uid types.UID) bool { return n.services.Registry.Get(uid) != nil }
 
 // StartTurn claims a Turn and runs it in the background. Otherwise it returns why the Turn has to wait or cannot run, or the
 // error of the job's AddFinalizer. A Turn that has not started keeps its place in the queue for slots, until LeaveQueue.
 func (n *Node) StartTurn(job turn.Job) error {
 	if err := n.sessions.CheckOpen(job.IsChild); err != nil {
+		return err
+	}
+	if err := n.CheckEvents(job.SessionID()); err != nil {
+		return err
+	}
+	if err := n.services.Disk.CheckRoom(); err != nil {
 		return err
 	}
 	engine, err := n.Engine(job.Engine)
@@ -81,41 +104,13 @@ func (n *Node) cleanUp(run *turn.Run) {
 
 // endTurn frees the Session and the slot, and has the reconcilers write the outcome.
 func (n *Node) endTurn(run *turn.Run) {
+	if run.MayHaveChangedFiles() {
+		n.tidier.Add(run.SessionKey, run.SessionID())
+	}
 	run.Close()
 	n.sessions.ReturnToIdle(run.SessionID())
 	run.ReleaseSlot()
 	run.Publish()
-}
-
-// recoverTurns finishes, in the background, the Turns that an earlier node agent has left unsettled.
-func (n *Node) recoverTurns(ctx context.Context) error {
-	records, err := n.services.Log.TurnsToRecover(ctx)
-	if err != nil {
-		return err
-	}
-	var runs []*turn.Run
-	for _, record := range records {
-		engine, err := n.Engine(record.Engine)
-		if err != nil {
-			return err
-		}
-		run, err := turn.Recover(ctx, n.services, record, engine)
-		if err != nil {
-			return err
-		}
-		if _, err := n.sessions.BeginTurn(record.Session, run, false); err != nil {
-			return err
-		}
-		runs = append(runs, run)
-	}
-	for _, run := range runs { // Only now, so that each parent finds all its children.
-		go func() {
-			run.Interrupt()
-			n.cleanUp(run)
-			n.endTurn(run)
-		}()
-	}
-	return nil
 }
 
 // LeaveQueue gives up the place that a Turn which has not started has in the queue for slots.

@@ -16,6 +16,7 @@ import (
 // control decides when the server stops: on request, or when it has long been idle.
 type control struct {
 	node        *node.Node
+	lockID      string
 	idleTimeout time.Duration
 	replaceable bool
 	// stopping is closed by stop.
@@ -27,8 +28,15 @@ type control struct {
 	lastActive time.Time
 }
 
-func newControl(served *node.Node, idleTimeout time.Duration, replaceable bool) *control {
-	c := &control{node: served, idleTimeout: idleTimeout, replaceable: replaceable, stopping: make(chan struct{}), lastActive: time.Now()}
+func newControl(served *node.Node, opts Options) *control {
+	c := &control{
+		node:        served,
+		lockID:      opts.Dir.LockID(),
+		idleTimeout: opts.IdleTimeout,
+		replaceable: opts.Replaceable,
+		stopping:    make(chan struct{}),
+		lastActive:  time.Now(),
+	}
 	c.stop = sync.OnceFunc(func() { close(c.stopping) })
 	served.OnChange(func(change.Change) { c.touch(0) })
 	return c
@@ -75,6 +83,10 @@ func (c *control) stopped(ctx context.Context) <-chan struct{} {
 
 // ServeHTTP describes the server. A DELETE also stops it.
 func (c *control) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if wanted := r.Header.Get(local.LockHeader); wanted != "" && wanted != c.lockID {
+		http.Error(w, "this is the server of another data directory", http.StatusMisdirectedRequest)
+		return
+	}
 	if r.Method == http.MethodDelete && (!r.URL.Query().Has(local.IfIdleParam) || c.node.CloseIfIdle()) {
 		c.stop()
 	}

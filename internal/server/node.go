@@ -19,9 +19,13 @@ import (
 	"github.com/piloop/piloop/internal/engines"
 	"github.com/piloop/piloop/internal/models"
 	"github.com/piloop/piloop/internal/node"
+	"github.com/piloop/piloop/internal/node/diskguard"
 	"github.com/piloop/piloop/internal/node/workspace"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/internal/server/metrics"
 	"github.com/piloop/piloop/internal/storage/datadir"
+	"github.com/piloop/piloop/internal/storage/disk"
+	"github.com/piloop/piloop/internal/storage/sqlitefile"
 	"github.com/piloop/piloop/internal/version"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
@@ -70,14 +74,21 @@ func OpenNode(
 	if err != nil {
 		return nodeagent.Options{}, err
 	}
+	workspaces := workspace.NewStore(dir, append(os.Environ(), "KUBECONFIG="+hiddenFiles(opts)))
+	guard := &diskguard.Guard{Reserve: disk.Reserve(opts.Dir.Reserve()), Space: workspaces.Space, Written: workspaces.Written}
+	guard.Check() // On a full disk, even opening a database needs the reserve.
 	log, err := events.Open(ctx, datadir.Dir(dir).Events())
+	if sqlitefile.IsDamage(err) {
+		return nodeagent.Options{}, errors.New(problem.Message(node.DamagedLog(err)))
+	}
 	if err != nil {
 		return nodeagent.Options{}, err
 	}
 	local, err := node.New(ctx, node.Options{
 		Limits:     opts.Limits,
 		Log:        log,
-		Workspaces: workspace.NewStore(dir, append(os.Environ(), "KUBECONFIG="+hiddenFiles(opts))),
+		Workspaces: workspaces,
+		Disk:       guard,
 		Engines:    newEngines(engines.Options{DataDir: dir, Hostname: hostname, Environ: os.Environ(), Log: log}),
 		Clock:      clock,
 		Logger:     opts.Logger,

@@ -48,7 +48,7 @@ func Up(ctx context.Context, opts Options) error {
 }
 
 func up(ctx, lifetime context.Context, opts Options, agent nodeagent.Options) error {
-	control := newControl(agent.Node, opts.IdleTimeout, opts.Replaceable)
+	control := newControl(agent.Node, opts)
 	api, err := embedded.Start(lifetime, embedded.Options{
 		Dir:       opts.Dir,
 		OnRequest: control.beginRequest,

@@ -59,7 +59,7 @@ type Standby interface {
 }
 
 // Continuity has reason.Verified, reason.LeaseRecovered or reason.ResumeRefused, and no reason before
-// there is a conversation.
+// there is a conversation. The node itself can make it reason.TurnsLost.
 type Continuity struct {
 	Reason  string
 	Message string

@@ -29,6 +29,7 @@ const (
 	StatusRunning     Type = "session.status_running"
 	StatusIdle        Type = "session.status_idle"
 	ContinuityNotice  Type = "session.continuity_notice"
+	TurnsLost         Type = "session.turns_lost"
 	Notice            Type = "session.notice"
 	Verification      Type = "session.verification"
 	SubagentStarted   Type = "session.subagent_started"
@@ -44,8 +45,8 @@ const (
 
 // Event is the union of all shapes. Its Type says which fields are set.
 type Event struct {
-	// Seq numbers a Session's stored events from 1, with no gaps. It must stay the first field:
-	// see Record.numbered.
+	// Seq numbers a Session's stored events from 1, with no gaps but before a session.turns_lost. It must stay the first
+	// field: see Record.numbered.
 	Seq         int64     `json:"seq"`
 	ID          string    `json:"id"`
 	Type        Type      `json:"type"`
@@ -55,6 +56,9 @@ type Event struct {
 	Content []Block `json:"content,omitzero"`
 	// Truncated says that Content is less than what the model was given.
 	Truncated bool `json:"truncated,omitempty"`
+
+	// Follows is the seq of the event before a session.turns_lost.
+	Follows *int64 `json:"follows,omitempty"`
 
 	// SteeredBy names the Turn that a user.message has come from, if it was delivered into another Turn.
 	SteeredBy string `json:"steered_by,omitempty"`
@@ -113,10 +117,20 @@ func (u Usage) Plus(more Usage) Usage {
 	}
 }
 
+// Beyond returns by how much each count exceeds the other's, or zero.
+func (u Usage) Beyond(other Usage) Usage {
+	return Usage{
+		InputTokens:      max(u.InputTokens-other.InputTokens, 0),
+		OutputTokens:     max(u.OutputTokens-other.OutputTokens, 0),
+		CacheReadTokens:  max(u.CacheReadTokens-other.CacheReadTokens, 0),
+		CacheWriteTokens: max(u.CacheWriteTokens-other.CacheWriteTokens, 0),
+	}
+}
+
 // TotalInput counts every token that the model has read, from its cache or not.
 func (u Usage) TotalInput() int64 { return u.InputTokens + u.CacheReadTokens + u.CacheWriteTokens }
 
-// Error is the body of a session.error. Type is CMA's class of error, and Code is our reason.
+// Error is the body of a session.error. Code is our reason. Type is CMA's class of error, or Code where CMA has none.
 type Error struct {
 	Type        string      `json:"type"`
 	Code        string      `json:"code"`
@@ -135,7 +149,7 @@ var (
 	Exhausted = RetryStatus{"exhausted"}
 )
 
-// StopReason says why a Session went idle. Type is CMA's class of stop, and Code is our reason.
+// StopReason says why a Session went idle. Code is our reason. Type is CMA's class of stop, or Code where CMA has none.
 type StopReason struct {
 	Type string `json:"type"`
 	Code string `json:"code"`
@@ -238,7 +252,7 @@ func NewRequestEnd(startID string, usage Usage, failed bool) Event {
 
 // NewError returns a session.error.
 func NewError(code, message string, retry RetryStatus) Event {
-	class := "unknown_error"
+	class := code
 	switch code {
 	case reason.ModelRequestFailed, reason.ContextOverflow, reason.EmptyAnswer:
 		class = "model_request_failed_error"
@@ -251,15 +265,16 @@ func NewError(code, message string, retry RetryStatus) Event {
 }
 
 // NewIdle returns the last event of a Turn.
-func NewIdle(code string, failed bool) Event {
+func NewIdle(code string) Event {
+	class := code
+	switch code {
+	case reason.Completed, reason.Cancelled, reason.VerificationFailed:
+		class = "end_turn"
+	case reason.ModelRequestFailed, reason.ContextOverflow, reason.EmptyAnswer:
+		class = "retries_exhausted"
+	}
 	event := New(StatusIdle)
-	event.StopReason = &StopReason{Type: "end_turn", Code: code}
-	if failed {
-		event.StopReason.Type = "retries_exhausted"
-	}
-	if code == reason.BudgetReached {
-		event.StopReason.Type = code
-	}
+	event.StopReason = &StopReason{Type: class, Code: code}
 	event.StopDetails = json.RawMessage("null") // CMA requires the field.
 	return event
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/piloop/piloop/internal/storage/sqlitefile"
 )
@@ -84,6 +85,9 @@ var migrations = []string{`
 
 	// Entries of builtin_history can also hold images, and withdraw a prompt.
 	`ALTER TABLE turns ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0`,
+
+	// A Session's seq can have a gap, before a session.turns_lost event.
+	`CREATE TABLE losses (session TEXT NOT NULL PRIMARY KEY, body TEXT NOT NULL) STRICT`,
 }
 
 // maxConnections serves the writer and a few readers. A reader holds one only for a short query.
@@ -102,6 +106,9 @@ type Log struct {
 	writer *writer
 	hub    *hub
 	close  func() error
+
+	checking atomic.Bool
+	damage   atomic.Pointer[error]
 }
 
 // Open opens the log at path, creating or migrating it. It refuses a file from a newer version.
@@ -153,7 +160,7 @@ func (l *Log) DeleteSession(session string) error {
 	}
 	err := l.write(session, nil, func(tx *transaction, _ int64) error {
 		delete(tx.heads, session)
-		for _, table := range []string{"events", "turns", "pi_session_state", "pi_checkpoints", "builtin_history"} {
+		for _, table := range []string{"events", "turns", "pi_session_state", "pi_checkpoints", "builtin_history", "losses"} {
 			if _, err := tx.exec("DELETE FROM "+table+" WHERE session = ?", session); err != nil {
 				return err
 			}
@@ -164,6 +171,9 @@ func (l *Log) DeleteSession(session string) error {
 		return err
 	}
 	l.hub.end(session)
+	if l.checking.Load() { // To shrink the journal, SQLite would hold up every write until that reader is done.
+		return nil
+	}
 	_, err = l.db.ExecContext(context.Background(), "PRAGMA wal_checkpoint(TRUNCATE)")
 	return err
 }
@@ -190,5 +200,7 @@ func (l *Log) write(session string, events []Event, change func(tx *transaction,
 	if err != nil {
 		return err
 	}
-	return l.writer.submit(&write{session: session, records: records, change: change})
+	return l.submit(&write{session: session, records: records, change: change})
 }
+
+func (l *Log) submit(write *write) error { return l.noteDamage(l.writer.submit(write)) }

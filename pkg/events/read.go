@@ -30,7 +30,7 @@ func (q Query) matches(record Record) bool { return q.Turn == "" || q.Turn == re
 func (l *Log) Head(ctx context.Context, session string) (int64, error) {
 	var seq int64
 	err := l.db.QueryRowContext(ctx, selectHead, session).Scan(&seq)
-	return seq, err
+	return seq, l.noteDamage(err)
 }
 
 // Read yields the stored events that the query selects, in order.
@@ -38,7 +38,7 @@ func (l *Log) Read(ctx context.Context, query Query) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		err := l.read(ctx, query, func(record Record) bool { return yield(record, nil) })
 		if err != nil {
-			yield(Record{}, err)
+			yield(Record{}, l.noteDamage(err))
 		}
 	}
 }
@@ -76,7 +76,7 @@ func (l *Log) bounds(ctx context.Context, query Query) (after, until int64, err 
 	return max(after, query.After), until, err
 }
 
-// chunk loads the first events with after < seq <= until. It fails if their seq has a gap.
+// chunk loads the first events with after < seq <= until. It fails if their seq has a gap that no event explains.
 func (l *Log) chunk(ctx context.Context, session string, after, until int64) ([]Record, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func (l *Log) chunk(ctx context.Context, session string, after, until int64) ([]
 		if err := rows.Scan(&record.Seq, (*string)(&record.Type), &record.Turn, &record.JSON); err != nil {
 			return nil, err
 		}
-		if record.Seq != after+1 {
+		if record.Seq != after+1 && record.Type != TurnsLost {
 			return nil, fmt.Errorf("the log is damaged: event %d follows event %d", record.Seq, after)
 		}
 		chunk = append(chunk, record)

@@ -44,6 +44,6 @@ var _ = DescribeTable("The final answer", func(expected string, turn ...Event) {
 	}
 	Expect(answer.Text).To(Equal(expected))
 },
-	Entry("is the last message", "Done.", said("t", "First."), said("t", "Done."), NewIdle("completed", false)),
+	Entry("is the last message", "Done.", said("t", "First."), said("t", "Done."), NewIdle("completed")),
 	Entry("is empty if a call follows the last message", "", said("t", "Let me look."), NewToolUse("ls", nil)),
 	Entry("can come after a call", "Done.", NewToolUse("ls", nil), said("t", "Done.")))

@@ -134,6 +134,14 @@ func (l *Log) SetLeftover(turn *TurnRecord, leftover string) error {
 	})
 }
 
+// SetFilesChanged records a count that was not ready when the Turn finished.
+func (l *Log) SetFilesChanged(turn *TurnRecord, files int64) error {
+	return l.write(turn.Session, nil, func(tx *transaction, _ int64) error {
+		_, err := tx.exec("UPDATE turns SET files_changed = ? WHERE uid = ?", files, turn.UID)
+		return err
+	})
+}
+
 // Turn returns the Turn with that UID, or nil if it has not been claimed.
 func (l *Log) Turn(ctx context.Context, uid string) (*TurnRecord, error) {
 	return first(l.turns(ctx, "uid = ?", uid))
@@ -171,20 +179,24 @@ func (l *Log) TurnsToRecover(ctx context.Context) ([]TurnRecord, error) {
 func (l *Log) HasTurns(ctx context.Context, session string) (bool, error) {
 	var has bool
 	err := l.db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM turns WHERE session = ?)", session).Scan(&has)
-	return has, err
+	return has, l.noteDamage(err)
 }
 
-// SessionTotals sums the finished Turns of a Session, except the Turn whose totals the caller already has.
+// SessionTotals sums the finished Turns of a Session, lost ones too, except the Turn whose totals the caller already has.
 func (l *Log) SessionTotals(ctx context.Context, session, exceptUID string) (Totals, error) {
+	loss, err := l.Loss(ctx, session)
+	if err != nil {
+		return Totals{}, err
+	}
 	var sum Totals
-	err := l.db.QueryRowContext(ctx, `
+	err = l.db.QueryRowContext(ctx, `
 		SELECT coalesce(sum(requests), 0), coalesce(sum(input_tokens), 0), coalesce(sum(output_tokens), 0),
 			coalesce(sum(cache_read_tokens), 0), coalesce(sum(cache_write_tokens), 0), coalesce(max(estimated), 0),
 			total(cost_usd), coalesce(max(priced), 0)
-		FROM turns WHERE session = ? AND uid != ?`, session, exceptUID,
+		FROM turns WHERE session = ? AND uid != ? AND first_seq > ?`, session, exceptUID, loss.Seq,
 	).Scan(&sum.Requests, &sum.InputTokens, &sum.OutputTokens, &sum.CacheReadTokens, &sum.CacheWriteTokens, &sum.Estimated,
 		&sum.CostUSD, &sum.Priced)
-	return sum, err
+	return sum.Plus(loss.Spent), l.noteDamage(err)
 }
 
 func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]TurnRecord, error) {
@@ -195,7 +207,7 @@ func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]TurnR
 			estimated, cost_usd, priced, files_changed
 		FROM turns WHERE `+condition, args...)
 	if err != nil {
-		return nil, err
+		return nil, l.noteDamage(err)
 	}
 	defer rows.Close()
 
@@ -216,5 +228,5 @@ func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]TurnR
 		}
 		turns = append(turns, t)
 	}
-	return turns, rows.Err()
+	return turns, l.noteDamage(rows.Err())
 }

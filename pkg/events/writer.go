@@ -15,6 +15,8 @@ const rowsPerInsert = 16
 type write struct {
 	session string
 	records []Record
+	// minHead, if it is above the Session's last seq, makes the records begin after it.
+	minHead int64
 	// change, if set, runs in the same transaction. head is the seq that precedes the records.
 	change func(tx *transaction, head int64) error
 
@@ -136,6 +138,7 @@ func (tx *transaction) apply(batch []*write) error {
 		if err != nil {
 			return err
 		}
+		head = max(head, write.minHead)
 		write.stored = write.stored[:0]
 		for i, record := range write.records {
 			record = record.numbered(head + int64(i) + 1)

@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -87,6 +88,9 @@ func openConversation(path string, flag int) (*os.File, error) {
 		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, damage("it is not a regular file")
+	}
+	if err := disk.GrantOwner(path, 0o600); err != nil { // The agent's commands can change its mode.
+		return nil, err
 	}
 	return os.OpenFile(path, flag, 0)
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
@@ -88,7 +89,7 @@ func (e *Engine) files(session string) sessionFiles {
 
 func (f sessionFiles) removeAllButLock() error {
 	for _, path := range []string{f.conversation, f.conversation + draftSuffix, f.configDir, f.lease, f.lease + draftSuffix} {
-		if err := os.RemoveAll(path); err != nil {
+		if err := disk.RemoveAll(path); err != nil {
 			return err
 		}
 	}

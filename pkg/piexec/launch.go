@@ -12,6 +12,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -67,10 +68,7 @@ func (e *Engine) writeInputs(turn engine.Turn) error {
 	}
 	// The directory is recreated, so that one Turn's tools cannot configure the next Turn.
 	files := e.files(turn.Session)
-	if err := os.RemoveAll(files.configDir); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(files.configDir, 0o700); err != nil {
+	if err := disk.ResetDir(files.configDir); err != nil {
 		return err
 	}
 	if err := os.CopyFS(files.configDir, extension); err != nil {
@@ -108,7 +106,7 @@ func writeJSON(path string, value any) error {
 
 // replaceFile never writes through what is at the path, which the agent may have made a link.
 func replaceFile(path string, content []byte) error {
-	if err := os.RemoveAll(path); err != nil {
+	if err := disk.RemoveAll(path); err != nil {
 		return err
 	}
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)

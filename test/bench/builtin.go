@@ -20,7 +20,8 @@ func benchBuiltin(b *bench) {
 	short := s.open(rig.NewSession("short"))
 	long := s.open(rig.NewSession("long"))
 	// These are 400 messages of about 100,000 tokens in all, which is as long as a context gets.
-	replies := append(slices.Repeat([]scripted.Reply{scripted.Bash("seq 520")}, 200), scripted.Say("Full."))
+	alternating := []scripted.Reply{scripted.Bash("seq 520"), scripted.Bash("seq 1 520")} // The same call every time would be agent_stuck.
+	replies := append(slices.Repeat(alternating, 100), scripted.Say("Full."))
 	s.runTurn(long, b.model.On("Fill.", replies...))
 
 	took := medians(2*turnRounds+1,

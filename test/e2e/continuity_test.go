@@ -106,7 +106,7 @@ func expectRecoveryFromFileLimit(limit uint64) {
 	limitFiles(unix.RLIM_INFINITY)
 
 	Expect(finish(run).ExitCode()).To(Equal(1))
-	Expect(stdout(run) + stderr(run)).To(have.Words("storage_failed", "Free some space"))
+	Expect(stdout(run) + stderr(run)).To(have.Words("storage_failed", "could not use its data directory"))
 	Expect(c.nextRequestBody(session)).To(ContainSubstring(first))
 	expectConsistentLog(c, session)
 }

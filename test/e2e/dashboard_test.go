@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -216,7 +215,7 @@ var _ = onBuiltin("the dashboard", func() {
 		c := up(newHost(), modelFlags()...)
 		session := c.newSession()
 		first := c.run(session, script())
-		c.run(session, calling(slices.Repeat([]scripted.Reply{scripted.Use("read", object{"path": "none"})}, 110)...))
+		c.run(session, calling(differentReads(110)...))
 		page := pageOf(dashboard(c.Host), session)
 		t := browse(page + "#event-1")
 		Eventually(t.value(`document.getElementById("event-1")?.getBoundingClientRect().top ?? -1000`)).

@@ -37,7 +37,7 @@ func makeEmptyState(dir datadir.Dir) {
 // withEmptyState gives the host that state.db, unless it has one.
 func withEmptyState(host *rig.Host) *rig.Host {
 	GinkgoHelper()
-	dir := datadir.Dir(host.DataDir())
+	dir := datadir.Dir(host.Root + host.DataDir())
 	if _, err := os.Stat(dir.State()); errors.Is(err, fs.ErrNotExist) {
 		Expect(dir.Create()).To(Succeed())
 		Expect(os.WriteFile(dir.State(), []byte(read(emptyState.State())), 0o600)).To(Succeed())

@@ -118,8 +118,7 @@ var _ = everywhere("monitoring", func() {
 
 var _ = onBuiltin("monitoring", func() {
 	It("writes a Turn's status only a few times a second, however fast its usage grows", func() {
-		turn := shared.send(shared.newSession(), script(append(
-			slices.Repeat([]scripted.Reply{scripted.Use("read", map[string]any{"path": "AGENTS.md"})}, 100), scripted.Say("Done."))...))
+		turn := shared.send(shared.newSession(), calling(differentReads(100)...))
 		begun := time.Now()
 		versions := 0
 		Expect(rig.Await(withinAMinute(), shared, &v1alpha1.TurnList{}, turn, func() bool {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -58,10 +59,12 @@ var _ = onBuiltin("deleting a Session", func() {
 			`[{"op":"add","path":"/spec/models/0/contextWindow","value":100000000}]`)
 		c.run(c.newSession(), script())
 		used := func() int64 {
+			bytes := disk.Bytes(ctx, c.DataDir())
 			state, _ := filepath.Glob(filepath.Join(c.DataDir(), "state.db*"))
-			bytes := disk.Bytes(c.DataDir())
 			for _, file := range state {
-				bytes -= disk.Bytes(file)
+				info, err := os.Stat(file)
+				Expect(err).NotTo(HaveOccurred())
+				bytes -= disk.Allocated(info)
 			}
 			return bytes
 		}

@@ -82,7 +82,7 @@ func store(archive string) {
 		succeeds(shellOn(host, "("+view+") >seen/"+name))
 	}
 	Expect(c.Stop()).To(Succeed())
-	succeeds(shellOn(host, "tar -czf "+archive+" --owner=0 --group=0 --exclude={kubeconfig,server.pem,cache} seen .local"))
+	succeeds(shellOn(host, "tar -czf "+archive+" --owner=0 --group=0 --exclude={kubeconfig,server.pem,cache,reserve} seen .local"))
 }
 
 var _ = Describe("a stored data directory", func() {
@@ -103,6 +103,7 @@ var _ = Describe("a stored data directory", func() {
 		}
 
 		for _, name := range storedEngines {
+			Eventually(c.current(c.finished(name + "-first"))).Should(HaveField("Marked()", true))
 			prompt := model.On("Go on, "+name+".", scripted.Bash("cat note; echo egret >>note"), scripted.Say("Done."))
 			c.kubectl("patch", "session/"+name, "--type=merge", "-p", `{"spec":{"stopped":false}}`)
 			turn := c.finished(name + "-waiting")
@@ -116,5 +117,6 @@ var _ = Describe("a stored data directory", func() {
 	},
 		Entry("of format 1", "format-1.tar.gz"),
 		Entry("of format 2", "format-2.tar.gz"),
+		Entry("of format 3", "format-3.tar.gz"),
 	)
 })

@@ -22,7 +22,11 @@ type Daemon struct {
 
 // startDaemon sends the command's output to a new *.log in the directory, and returns when it is ready.
 func startDaemon(command *exec.Cmd, dir string, ready func(*Daemon) bool) (*Daemon, error) {
-	output, err := os.CreateTemp(dir, filepath.Base(command.Path)+"-*.log")
+	name := filepath.Base(command.Path)
+	if name == "nsenter" { // See Host.Enter.
+		name = "piloop"
+	}
+	output, err := os.CreateTemp(dir, name+"-*.log")
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -21,6 +22,9 @@ type Host struct {
 	Binary string
 	Home   string
 	Env    []string
+	// Enter, if set, is a command that runs its arguments in the host's own namespaces. Root is where this process sees their files.
+	Enter []string
+	Root  string
 
 	kubeconfig string
 }
@@ -42,7 +46,7 @@ func (h *Host) Using(kubeconfig string) *Host {
 
 // Kubeconfig is that of the host's cluster, or else the one that its own server writes.
 func (h *Host) Kubeconfig() string {
-	return cmp.Or(h.kubeconfig, filepath.Join(h.DataDir(), "kubeconfig"))
+	return cmp.Or(h.kubeconfig, filepath.Join(h.Root, h.DataDir(), "kubeconfig"))
 }
 
 // Kubectl is kubectl with these arguments, not yet started.
@@ -54,8 +58,12 @@ func (h *Host) Kubectl(args ...string) *exec.Cmd {
 }
 
 // Command is piloop with these arguments, not yet started.
-func (h *Host) Command(args ...string) *exec.Cmd {
-	command := exec.CommandContext(context.Background(), h.Binary, args...)
+func (h *Host) Command(args ...string) *exec.Cmd { return h.Program(h.Binary, args...) }
+
+// Program is Command for any program.
+func (h *Host) Program(name string, args ...string) *exec.Cmd {
+	line := slices.Concat(h.Enter, []string{name}, args)
+	command := exec.CommandContext(context.Background(), line[0], line[1:]...)
 	command.Env = h.Env
 	command.Dir = h.Home
 	return command

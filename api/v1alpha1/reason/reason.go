@@ -20,6 +20,9 @@ const (
 	BudgetReached          = "budget_reached"
 	DependencyFailed       = "dependency_failed"
 	StorageFailed          = "storage_failed"
+	DiskFull               = "disk_full"
+	AgentStuck             = "agent_stuck"
+	AlreadyRan             = "already_ran"
 	NodeLost               = "node_lost"
 	LaunchFailed           = "pi_launch_failed"
 	ProtocolError          = "pi_protocol_error"
@@ -51,13 +54,12 @@ const (
 	SteerPending           = "steer_pending"
 	ApprovalPending        = "approval_pending"
 	RateLimited            = "rate_limited"
+	// DiskPressure also says why a node gets no new Session.
+	DiskPressure = "disk_pressure"
 )
 
-// Reasons for which a node gets no new Session.
-const (
-	NodeUnschedulable = "node_unschedulable"
-	DiskPressure      = "disk_pressure"
-)
+// NodeUnschedulable says that a node has been told to take no new Session.
+const NodeUnschedulable = "node_unschedulable"
 
 // Reasons of conditions that report no problem.
 const (
@@ -66,6 +68,7 @@ const (
 	CleanedUp      = "cleaned_up"
 	Verified       = "verified"
 	LeaseRecovered = "lease_recovered"
+	TurnsLost      = "turns_lost"
 	NotBusy        = "not_busy"
 	Bound          = "bound"
 	Steered        = "steered"
@@ -75,15 +78,15 @@ const (
 // Outcomes lists the reasons for which a Turn finishes.
 var Outcomes = []string{
 	Completed, Cancelled, TimedOut, StartTimedOut, Interrupted, InvalidConfiguration, ModelRequestFailed, MaxTokensReached,
-	ContextOverflow, EmptyAnswer, VerificationFailed, BudgetReached, DependencyFailed, StorageFailed, NodeLost,
-	LaunchFailed, ProtocolError, ResumeRefused, LeaseLost, ToolPolicyNotSupported,
+	ContextOverflow, EmptyAnswer, VerificationFailed, BudgetReached, DependencyFailed, StorageFailed, DiskFull, AgentStuck, AlreadyRan,
+	NodeLost, LaunchFailed, ProtocolError, ResumeRefused, LeaseLost, ToolPolicyNotSupported,
 }
 
 // Waits lists the reasons for which a Turn waits.
 var Waits = []string{
 	SessionBusy, SessionNotFound, SessionStopped, AgentNotFound, SettingsNotFound, WaitingForNode, CleanupPending, WorkspacePending,
 	WorkspaceFailed, SecretNotFound, ConfigMapNotFound, ConfinementUnavailable, ForkPending, NodeAtCapacity, NodeUnreachable,
-	NodeDraining, AccessDenied, DependencyPending, SteerPending, ApprovalPending, RateLimited,
+	NodeDraining, AccessDenied, DependencyPending, SteerPending, ApprovalPending, RateLimited, DiskPressure,
 }
 
 // IsWait reports whether the code holds a Turn back, as opposed to finishing it.
@@ -91,5 +94,5 @@ func IsWait(code string) bool { return slices.Contains(Waits, code) }
 
 // NeedsUser reports whether the code is a wait that is unlikely to end until a user acts.
 func NeedsUser(code string) bool {
-	return slices.Contains([]string{AgentNotFound, WorkspaceFailed, SecretNotFound, ConfigMapNotFound, AccessDenied}, code)
+	return slices.Contains([]string{AgentNotFound, WorkspaceFailed, SecretNotFound, ConfigMapNotFound, AccessDenied, DiskPressure}, code)
 }

@@ -3,13 +3,16 @@ package embedded
 import (
 	"crypto/rand"
 	"crypto/tls"
+	"encoding/json"
 	"net"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/moby/sys/atomicwriter"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -21,6 +24,8 @@ import (
 const (
 	contextName = "piloop"
 	loopback    = "127.0.0.1"
+	// dataDirExtension says in a kubeconfig which directory it was written for.
+	dataDirExtension = "piloop.dev/data-dir"
 
 	certificateLifetime = 10 * 365 * 24 * time.Hour
 	// A certificate with less time left is replaced at start-up.
@@ -28,8 +33,10 @@ const (
 )
 
 // access is how a client reaches the server and authenticates. It stays the same across a restart where
-// it can, so that a running kubectl or dashboard carries on.
+// it can, so that a running kubectl or dashboard carries on. A copy of the directory gets its own.
 type access struct {
+	// dataDir is the directory's path, free of links.
+	dataDir  string
 	listener net.Listener
 	token    string
 	// pem holds the certificate chain and then its key.
@@ -41,7 +48,11 @@ func openAccess(dir datadir.Dir) (*access, error) {
 	if err != nil {
 		return nil, err
 	}
-	port, token := lastPortAndToken(dir.Kubeconfig())
+	dataDir, err := filepath.EvalSymlinks(string(dir))
+	if err != nil {
+		return nil, err
+	}
+	port, token := lastPortAndToken(dir.Kubeconfig(), dataDir)
 	listener, err := net.Listen("tcp", net.JoinHostPort(loopback, port))
 	if err != nil {
 		listener, err = net.Listen("tcp", net.JoinHostPort(loopback, "0")) // Something has taken the old port.
@@ -49,13 +60,14 @@ func openAccess(dir datadir.Dir) (*access, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &access{listener: listener, token: token, pem: pem}, nil
+	return &access{dataDir: dataDir, listener: listener, token: token, pem: pem}, nil
 }
 
-// lastPortAndToken returns the port and the token of the last start. If it finds none, it returns port 0 and a new token.
-func lastPortAndToken(kubeconfig string) (port, token string) {
+// lastPortAndToken returns the port and the token of the last start in this directory. If it finds none, it returns port 0 and a
+// new token.
+func lastPortAndToken(kubeconfig, dataDir string) (port, token string) {
 	config, err := clientcmd.LoadFromFile(kubeconfig)
-	if err != nil || config.Clusters[contextName] == nil || config.AuthInfos[contextName] == nil {
+	if err != nil || config.Clusters[contextName] == nil || config.AuthInfos[contextName] == nil || dataDirOf(config) != dataDir {
 		return "0", rand.Text()
 	}
 	token = config.AuthInfos[contextName].Token
@@ -64,6 +76,19 @@ func lastPortAndToken(kubeconfig string) (port, token string) {
 		return "0", rand.Text()
 	}
 	return server.Port(), token
+}
+
+// origin is the content of the dataDirExtension.
+type origin struct {
+	Path string `json:"path"`
+}
+
+func dataDirOf(config *clientcmdapi.Config) string {
+	var found origin
+	if extension, ok := config.Extensions[dataDirExtension].(*runtime.Unknown); ok {
+		_ = json.Unmarshal(extension.Raw, &found) // A kubeconfig that says nothing is for no directory.
+	}
+	return found.Path
 }
 
 func loadCertificate(path string) ([]byte, error) {
@@ -111,7 +136,9 @@ func (a *access) writeKubeconfig(path string) error {
 	if err != nil {
 		return err
 	}
+	extension, _ := json.Marshal(origin{Path: a.dataDir}) // It is plain data.
 	content, err := clientcmd.Write(clientcmdapi.Config{
+		Extensions:     map[string]runtime.Object{dataDirExtension: &runtime.Unknown{Raw: extension}},
 		Clusters:       map[string]*clientcmdapi.Cluster{contextName: {Server: a.url(), CertificateAuthorityData: authority}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{contextName: {Token: a.token}},
 		Contexts:       map[string]*clientcmdapi.Context{contextName: {Cluster: contextName, AuthInfo: contextName}},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"net"
 	"sync"
 	"time"
@@ -31,6 +32,7 @@ import (
 var stateMigrations = []string{
 	"-- The kinds of v1alpha1.\n",
 	"-- The facts of models, a Session's thinking, policies of MCP tools, and estimated usage.\n",
+	"-- A Session's lastSeq and diskUsage.\n",
 }
 
 // etcdVersion is what kine claims to be. The API server picks its watch features by it.
@@ -52,7 +54,11 @@ func startStore(ctx context.Context, path string) (*store, error) {
 	}); err != nil {
 		return nil, err
 	}
-	db, err := sqlitefile.Open(ctx, path, stateMigrations)
+	db, err := openChecked(ctx, path)
+	if sqlitefile.IsDamage(err) {
+		return nil, fmt.Errorf("%s is damaged. Restore it from a back-up, or move it away to start with no resources; "+
+			"the work directories stay. SQLite says: %w", path, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +83,28 @@ func startStore(ctx context.Context, path string) (*store, error) {
 	}
 	return &store{listener: listener, db: db, stop: stop}, nil
 }
+
+// openChecked reads the whole file. One object that cannot be decoded would keep every reconciler from starting, in silence.
+func openChecked(ctx context.Context, path string) (*sql.DB, error) {
+	db, err := sqlitefile.Open(ctx, path, stateMigrations)
+	if err != nil {
+		return nil, err
+	}
+	var hasTable bool
+	err = db.QueryRowContext(ctx, "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name = 'kine')").Scan(&hasTable)
+	if err == nil && hasTable {
+		err = sqlitefile.Check(ctx, db, selectBadObject)
+	}
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+// selectBadObject finds a version of an object that is not JSON.
+const selectBadObject = `
+	SELECT 1 FROM kine WHERE name LIKE '/registry/%' AND (
+		length(value) > 0 AND NOT json_valid(CAST(value AS TEXT)) OR length(old_value) > 0 AND NOT json_valid(CAST(old_value AS TEXT)))`
 
 func startKine(ctx context.Context, background *sync.WaitGroup, path string) (kine.Backend, error) {
 	// Embedded like this, kine has no defaults. The API server drives compaction.

@@ -3,17 +3,20 @@ package subresources
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	"github.com/piloop/piloop/internal/problem"
 	"github.com/piloop/piloop/pkg/events"
 )
 
@@ -73,6 +76,9 @@ func (n node) log(w http.ResponseWriter, r *http.Request, session *v1alpha1.Sess
 		return apierrors.NewBadRequest(err.Error())
 	}
 	query := events.Query{Session: session.ID(), After: request.after, Turn: r.URL.Query().Get("turn")}
+	if err := n.checkNotLost(r.Context(), query); err != nil {
+		return err
+	}
 	if request.tail > 0 {
 		head, err := n.events.Head(r.Context(), session.ID())
 		if err != nil {
@@ -88,6 +94,24 @@ func (n node) log(w http.ResponseWriter, r *http.Request, session *v1alpha1.Sess
 		return n.stream(w, r, query)
 	}
 	return n.page(w, r, query, int(request.limit))
+}
+
+// checkNotLost keeps an empty answer from passing for the truth.
+func (n node) checkNotLost(ctx context.Context, query events.Query) error {
+	if err := n.checkEvents(query.Session); err != nil {
+		return apierrors.NewResourceExpired(problem.Message(err))
+	}
+	if query.Turn == "" {
+		return nil
+	}
+	loss, err := n.events.Loss(ctx, query.Session)
+	if err != nil || query.After >= loss.Seq || !slices.Contains(loss.Turns, query.Turn) {
+		return err
+	}
+	if kept, err := n.events.TurnNamed(ctx, query.Session, query.Turn); err != nil || kept != nil {
+		return err
+	}
+	return apierrors.NewResourceExpired("the Turn's events were lost when the node's log was restored from an older back-up")
 }
 
 func parseFlag(name, text string) (bool, error) {

@@ -19,6 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
@@ -55,7 +56,10 @@ var _ = Describe("the subresources of a node", func() {
 		session = &v1alpha1.Session{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "demo", UID: "1"}}
 		session.Spec.Workspace.Repositories = []v1alpha1.Repository{{Name: "app", Upload: true}}
 		store := workspace.NewStore(dir, []string{"PATH=" + os.Getenv("PATH")})
-		served = node{api: oneSession{session: session}, events: log, workspaces: store}
+		served = node{
+			checkEvents:  func(string) error { return nil },
+			holdsSession: func(types.UID) bool { return false },
+			api:          oneSession{session: session}, events: log, workspaces: store}
 		files = served.workspaces.Workspace(session.ID(), workspace.Config{})
 		served.receive = func(ctx context.Context, _ *v1alpha1.Session, name string, body io.Reader) error {
 			return files.Receive(ctx, name, body)

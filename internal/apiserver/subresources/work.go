@@ -16,6 +16,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -93,26 +94,32 @@ func (n node) spanOf(ctx context.Context, session *v1alpha1.Session, turnName st
 		return workspace.Span{}, nil
 	}
 	turn, err := n.events.TurnNamed(ctx, session.ID(), turnName)
+	holdsSession := turn != nil && n.holdsSession(types.UID(turn.UID))
 	// For a child that shares its parent's files, Diff itself says where the changes are.
 	sharesFiles := session.Spec.Parent != nil && session.Spec.Parent.Files != v1alpha1.FilesCopy
 	switch {
 	case err != nil:
 		return workspace.Span{}, err
 	case turn == nil:
-		return workspace.Span{}, apierrors.NewBadRequest(fmt.Sprintf("no Turn %q has started in the Session", turnName))
+		return workspace.Span{}, apierrors.NewBadRequest(fmt.Sprintf("the Session's log has no Turn %q", turnName))
 	case turn.Steered != "":
 		return workspace.Span{}, apierrors.NewBadRequest(fmt.Sprintf("the Turn went into turn/%s, which has the changes", turn.Steered))
-	case turn.Finished() && turn.FilesChanged == nil && !sharesFiles:
+	case !turn.Finished() || turn.FilesChanged == nil && holdsSession:
+		return workspace.Span{TurnUID: turn.UID, Running: true}, nil
+	case turn.FilesChanged == nil && !sharesFiles:
 		return workspace.Span{}, apierrors.NewBadRequest(
 			"the Turn's changes could not be recorded, as the node's output says; ask for the Session's")
 	}
-	return workspace.Span{TurnUID: turn.UID, Running: !turn.Finished()}, nil
+	return workspace.Span{TurnUID: turn.UID}, nil
 }
 
 func (n node) files(w http.ResponseWriter, r *http.Request, session *v1alpha1.Session) error {
 	name := path.Clean(cmp.Or(r.URL.Query().Get("path"), "."))
 	files, _, err := n.workspaces.Open(session.ID(), workspace.Config{})
 	if err != nil {
+		return err
+	}
+	if err := files.RestoreAccess(); err != nil {
 		return err
 	}
 	root, err := os.OpenRoot(files.Dir())
@@ -123,12 +130,15 @@ func (n node) files(w http.ResponseWriter, r *http.Request, session *v1alpha1.Se
 	if _, err := root.Stat(name); err != nil {
 		return errBadPath(name, err)
 	}
-	return streamTo(w, "application/x-tar", func(out io.Writer) error { return archive.Write(out, root, name) })
+	return streamTo(w, "application/x-tar", func(out io.Writer) error { return archive.Write(r.Context(), out, root, name) })
 }
 
 func errBadPath(name string, cause error) error {
 	if errors.Is(cause, fs.ErrNotExist) {
 		return apierrors.NewBadRequest(fmt.Sprintf("there is no %q in the work directory; a repository's files are below its name", name))
+	}
+	if errors.Is(cause, fs.ErrPermission) {
+		return apierrors.NewBadRequest(fmt.Sprintf("%q is in a directory that nobody may read; have the agent change its mode", name))
 	}
 	return apierrors.NewBadRequest(fmt.Sprintf("the path must be relative to the work directory, and stay within it: %v", cause))
 }

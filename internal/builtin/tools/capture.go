@@ -40,7 +40,7 @@ func (c *capture) Write(p []byte) (int, error) {
 
 // create follows no link, since it takes only a name that does not exist.
 func (c *capture) create() {
-	c.path = filepath.Join(c.dir, "output-"+rand.Text()[:8])
+	c.path = filepath.Join(c.dir, "piloop-output-"+rand.Text()[:8])
 	c.file, _ = os.OpenFile(c.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) // The result is useful even without the file.
 }
 

@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,10 +101,11 @@ func (c *Checkout) read(ctx context.Context, paths gitPaths) error {
 	shallow, _ := os.ReadFile(paths.shallow)
 	c.upload.Shallow = strings.Fields(string(shallow))
 	c.upload.Head, _ = c.git.Text(ctx, "rev-parse", "--verify", "--quiet", "HEAD")
-	c.upload.Branch, _ = c.git.Text(ctx, "symbolic-ref", "--short", "--quiet", "HEAD")
+	branch, _ := c.git.Text(ctx, "symbolic-ref", "--quiet", "HEAD")
+	c.upload.Branch = strings.TrimPrefix(branch, "refs/heads/")
 	c.upload.Excludes = c.excludes(ctx)
 	c.Origin, _ = c.git.Text(ctx, "config", "remote.origin.url")
-	return ctx.Err()
+	return c.cutMissingHistory(ctx)
 }
 
 // excludes joins the user's global ignore rules and the checkout's private ones. Either may be absent.
@@ -150,21 +152,28 @@ func (c *Checkout) nestedRepositories(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(untracked, func(path string) bool { return !strings.HasSuffix(path, "/") }), nil
+	return slices.DeleteFunc(untracked, func(path string) bool { return !isDirectory(path) }), nil
 }
 
 func (c *Checkout) writeTree(ctx context.Context, excluded []string) error {
-	add := []string{"add", "--all", "--", "."}
+	add := []string{"add", "--all", "--ignore-errors", "--", "."}
 	for _, path := range excluded {
 		add = append(add, ":(exclude,literal)"+path)
 	}
-	if err := c.git.Run(ctx, add...); err != nil {
+	err := c.git.Run(ctx, add...)
+	if failure, ok := errors.AsType[*exec.ExitError](err); ok && failure.ExitCode() == 1 { // It has added what it could.
+		var refused []string
+		refused, err = c.git.List(ctx, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
+		c.noteLeftOut("files that git cannot read or refuses", slices.DeleteFunc(refused, isDirectory))
+	}
+	if err != nil {
 		return err
 	}
-	var err error
 	c.upload.Tree, err = c.git.Object(ctx, "write-tree")
-	return err
+	return c.withPartialRemedy(ctx, err)
 }
+
+func isDirectory(listed string) bool { return strings.HasSuffix(listed, "/") }
 
 func (c *Checkout) listLeftOut(ctx context.Context, nested []string) error {
 	ignored, err := c.git.List(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
@@ -203,8 +212,13 @@ func (c *Checkout) Pack(ctx context.Context, out io.Writer) error {
 	if err := json.NewEncoder(out).Encode(c.upload); err != nil {
 		return err
 	}
-	wanted := strings.TrimSpace(c.upload.Tree+"\n"+c.upload.Head) + "\n"
-	return c.git.WithInput(wanted).Stream(ctx, out, "pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet")
+	var wanted strings.Builder
+	for _, commit := range c.upload.Shallow {
+		wanted.WriteString("--shallow " + commit + "\n")
+	}
+	wanted.WriteString(strings.TrimSpace(c.upload.Tree+"\n"+c.upload.Head) + "\n")
+	err := c.git.WithInput(wanted.String()).Stream(ctx, out, "pack-objects", "--revs", "--stdout", "--delta-base-offset", "--quiet")
+	return c.withPartialRemedy(ctx, err)
 }
 
 // Close removes the snapshot.

@@ -24,6 +24,10 @@ func sh(dir, script string) string {
 
 var _ = Describe("a checkout", func() {
 	const committed = "echo one >a; git add a; git commit -qm first; "
+	const conflict = `git checkout -qb other; echo two >a; git commit -qam two; git checkout -q topic; echo three >a; git commit -qam three
+		git merge other || true`
+	const partialClone = `echo two >a; git commit -qam second; git config uploadpack.allowFilter true; origin=$(mktemp -d); mv .git $origin
+		rm a; git clone -q --filter=blob:none -c user.name=a -c user.email=a@localhost file://$origin .; rm -rf $origin`
 	var dir string
 	BeforeEach(func() {
 		dir = GinkgoT().TempDir()
@@ -57,6 +61,14 @@ var _ = Describe("a checkout", func() {
 		Entry("with no commit", "touch a", "ls", "a\n"),
 		Entry("with a change that git was told to skip", committed+"git update-index --skip-worktree a; echo two >a", "cat a", "two\n"),
 		Entry("with its private ignore rules", committed+"echo b >.git/info/exclude; touch b", "ls; git check-ignore b", "a\nb\n"),
+		Entry("with a tag of its branch's name", committed+"git tag topic", "git symbolic-ref HEAD", "refs/heads/topic\n"),
+		Entry("without a file that git refuses", committed+"mkdir -p x/.GIT; touch b x/.GIT/config", "ls", "a\nb\n"),
+		Entry("in the middle of a merge", committed+conflict, "grep -c '^<<<<<<<' a", "1\n"),
+		Entry("as a partial clone whose origin is gone", committed+partialClone, "git fsck; git log --format=%s", "second\n"),
+		Entry("as such a clone with a commit of its own", committed+partialClone+"; git commit -q --allow-empty -m third",
+			"git fsck; git log --format=%s", "third\nsecond\n"),
+		Entry("as a sparse checkout", "mkdir in out; touch in/a out/b; git add .; git commit -qm first; git sparse-checkout set in",
+			"git status -s; ls", "in\nout\n"),
 	)
 
 	It("says what it leaves out", func(ctx context.Context) {

@@ -16,6 +16,9 @@ const (
 	ControlPath = "/piloop/server"
 	// IfIdleParam makes a DELETE leave alone a server that is running Turns.
 	IfIdleParam = "ifIdle"
+	// LockHeader names the lock of the directory that a client means. A copy of a directory has the kubeconfig of the original, until
+	// its own server has started.
+	LockHeader = "Piloop-Lock"
 )
 
 // Info is what a server reports about itself.

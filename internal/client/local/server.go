@@ -156,6 +156,7 @@ func call(ctx context.Context, dir datadir.Dir, method, query string) (Info, err
 	if err != nil {
 		return info, err
 	}
+	request.Header.Set(LockHeader, dir.LockID())
 	response, err := client.Do(request)
 	if err != nil {
 		return info, err

@@ -1,6 +1,9 @@
 package await
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Link gives a context a second parent: when parent ends, cancel ends ctx with the same cause.
 func Link(parent, ctx context.Context, cancel context.CancelCauseFunc) {
@@ -10,4 +13,16 @@ func Link(parent, ctx context.Context, cancel context.CancelCauseFunc) {
 	}
 	unlink := context.AfterFunc(parent, func() { cancel(context.Cause(parent)) })
 	context.AfterFunc(ctx, func() { unlink() })
+}
+
+// WithGrace returns a context that ends so long after its parent, or after this call if the parent has ended already.
+func WithGrace(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	unlink := context.AfterFunc(parent, func() {
+		time.AfterFunc(grace, func() { cancel(context.Cause(parent)) })
+	})
+	return ctx, func() {
+		unlink()
+		cancel(nil)
+	}
 }

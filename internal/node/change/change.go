@@ -16,10 +16,12 @@ import (
 // writes of status.
 const ProgressInterval = 500 * time.Millisecond
 
-// Change names a Turn, a Session or both. An empty Change wakes only the callers of Until.
+// Change names a Turn, a Session or both, or is about the node. An empty Change wakes only the callers of Until.
 type Change struct {
 	Turn    types.NamespacedName
 	Session types.NamespacedName
+	// Node says that the node as a whole has become able or unable to start work.
+	Node bool
 	// Delay says when to look, like the RequeueAfter of a reconciler. Several changes within it cost one reconcile.
 	Delay time.Duration
 }

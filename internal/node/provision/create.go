@@ -18,6 +18,19 @@ import (
 // maxLeaseDelay is how soon a fork notices that another owner has let go of its source.
 const maxLeaseDelay = time.Second
 
+// createOnWatchedDisk is create, which is stopped if it fills the disk.
+func (p *Provisioner) createOnWatchedDisk(ctx context.Context, request Request, progress func(step error)) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	endWatch := p.Disk.Watch(request.SessionID, stop)
+	err := p.create(ctx, request, progress)
+	endWatch()
+	if cause := context.Cause(ctx); err != nil && problem.Is(cause, reason.DiskFull) {
+		return cause
+	}
+	return err
+}
+
 // create makes the work directory. It passes each long step to progress, as the problem to show meanwhile.
 func (p *Provisioner) create(ctx context.Context, request Request, progress func(step error)) error {
 	switch {
@@ -78,5 +91,6 @@ func (p *Provisioner) copySource(ctx context.Context, request Request) error {
 	if err := request.Engine.Fork(ctx, fork, func() error { return files.CopyFrom(ctx, source) }); err != nil {
 		return err
 	}
+	p.Workspaces.NoteLogged(request.SessionID)
 	return files.CompleteCopy(source)
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/piloop/piloop/internal/node/change"
+	"github.com/piloop/piloop/internal/node/diskguard"
 	"github.com/piloop/piloop/internal/node/session"
 	"github.com/piloop/piloop/internal/node/standby"
 	"github.com/piloop/piloop/internal/node/workspace"
@@ -23,6 +24,7 @@ const maxEnsureWait = 250 * time.Millisecond
 // Provisioner is safe for concurrent use.
 type Provisioner struct {
 	Workspaces *workspace.Store
+	Disk       *diskguard.Guard
 	Sessions   *session.Table
 	Standbys   *standby.Pool
 	Changes    *change.Feed
@@ -54,6 +56,11 @@ func (a *attempts) running() bool { return a.cancel != nil }
 func (p *Provisioner) Ensure(request Request) error {
 	if err := p.checkUploads(request); err != nil {
 		return err
+	}
+	if a := p.snapshot(request.SessionID); a.problem != nil && !a.running() {
+		if err := p.Disk.CheckRoom(); err != nil {
+			return err
+		}
 	}
 	doneOrSlow, err := p.startIfDue(request)
 	if err != nil {
@@ -130,7 +137,7 @@ func (p *Provisioner) start(request Request, a *attempts) (doneOrSlow context.Co
 }
 
 func (p *Provisioner) attempt(ctx context.Context, request Request, a *attempts) {
-	err := p.create(ctx, request, func(step error) {
+	err := p.createOnWatchedDisk(ctx, request, func(step error) {
 		p.mu.Lock()
 		a.problem = step
 		p.mu.Unlock()

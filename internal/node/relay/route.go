@@ -48,6 +48,8 @@ type Route struct {
 	repairs []*repair
 	// unreported is usage that the engine will not hear of.
 	unreported events.Usage
+	// answered is the usage that good answers have stated, whoever has asked for them.
+	answered events.Usage
 }
 
 // Open makes the token valid until the context ends or the Route is closed. Requests in flight end then too.
@@ -107,6 +109,19 @@ func (r *Route) addUnreportedUsage(usage events.Usage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.unreported = r.unreported.Plus(usage)
+}
+
+// AnsweredUsage returns the usage that all good answers have stated.
+func (r *Route) AnsweredUsage() events.Usage {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.answered
+}
+
+func (r *Route) addAnsweredUsage(usage events.Usage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.answered = r.answered.Plus(usage)
 }
 
 // serve allows only model requests and tool calls. The key may be valid for more, such as files or billing.

@@ -62,6 +62,7 @@ func (r *Route) relayAnswer(ctx context.Context, source *responseBody, request [
 
 	// Record first: once the engine has the closing events, it may end its span or send its next request.
 	r.retries.recordSuccess()
+	r.addAnsweredUsage(a.usage)
 	r.addUnreportedUsage(a.estimateMissingUsage(request))
 	for _, e := range closing {
 		s.redactor.add(e, nil)

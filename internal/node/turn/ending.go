@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"context"
 	"slices"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -51,19 +52,29 @@ func (r *recorder) storeFinished(turn events.TurnRecord) error {
 	r.mu.Unlock()
 	switch turn.Reason {
 	case reason.Completed:
-		batch = append(batch, events.NewIdle(turn.Reason, false))
 	case reason.Cancelled:
 		batch = slices.Insert(batch, 0, events.New(events.UserInterrupt))
-		batch = append(batch, events.NewIdle(turn.Reason, false))
 	default:
-		batch = append(batch, events.NewError(turn.Reason, turn.Message, events.Exhausted), events.NewIdle(turn.Reason, true))
+		batch = append(batch, events.NewError(turn.Reason, turn.Message, events.Exhausted))
 	}
+	batch = append(batch, events.NewIdle(turn.Reason))
 	if err := r.clean(batch); err != nil {
 		return err
 	}
-	if err := r.services.Log.Finish(&turn, batch...); err != nil {
+	if err := awaitRoom(context.Background(), func() error { return r.services.Log.Finish(&turn, batch...) }); err != nil {
 		return err
 	}
+	r.setSnapshot(turn)
+	return nil
+}
+
+// setFilesChanged adds a late count to a Turn whose outcome is stored.
+func (r *recorder) setFilesChanged(files int64) error {
+	turn := r.snapshot()
+	if err := r.services.Log.SetFilesChanged(&turn, files); err != nil {
+		return err
+	}
+	turn.FilesChanged = &files
 	r.setSnapshot(turn)
 	return nil
 }

@@ -2,7 +2,6 @@ package turn
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -13,12 +12,8 @@ import (
 	"github.com/piloop/piloop/pkg/engine"
 )
 
-const (
-	// maxCleanupDelay is how soon the node notices that a stuck process has gone, or that a full disk has room.
-	maxCleanupDelay = 500 * time.Millisecond
-	// snapshotTimeout bounds the git work that records a Turn's changes.
-	snapshotTimeout = 5 * time.Minute
-)
+// maxCleanupDelay is how soon the node notices that a stuck process has gone, or that a full disk has room.
+const maxCleanupDelay = 500 * time.Millisecond
 
 // finish gives the Turn its outcome once its processes are gone, or once they have had the timeout to go.
 func (r *Run) finish(result outcome.Outcome, timeout time.Duration) {
@@ -31,7 +26,7 @@ func (r *Run) finish(result outcome.Outcome, timeout time.Duration) {
 	}
 
 	logger := r.services.Logger.WithValues("turn", r.Key.String())
-	ending := ending{outcome: result, leftover: leftover, filesChanged: r.recordChanges()}
+	ending := ending{outcome: result, leftover: leftover, filesChanged: r.countChanges()}
 	if err := r.recorder.finish(ending); err != nil {
 		// A restart would contradict an outcome that is not stored. So the Turn fails, and Settle stores that when it can.
 		logger.Error(err, "The Turn's outcome could not be stored")
@@ -43,17 +38,18 @@ func (r *Run) finish(result outcome.Outcome, timeout time.Duration) {
 	logger.Info("Turn finished", "reason", ending.outcome.Reason)
 }
 
-// Settled reports whether a Turn that has an outcome is done with its Session: the outcome is stored, and no process is left.
-func (r *Run) Settled() bool { return r.outcomeStored && r.Snapshot().Leftover == "" }
+// Settled reports whether a Turn that has an outcome is done with its Session: the outcome is stored, its changes are counted,
+// and no process is left.
+func (r *Run) Settled() bool {
+	return r.outcomeStored && r.lateCount == nil && r.Snapshot().Leftover == ""
+}
 
 // Settle keeps trying until the Turn is Settled, or the context ends. The next node agent then goes on with it.
 func (r *Run) Settle(ctx context.Context) {
 	if !r.outcomeStored {
-		r.outcomeStored = await.Retry(ctx, maxCleanupDelay, func() bool { return r.recorder.storePendingOutcome() == nil })
+		r.outcomeStored = r.keepStoring(r.recorder.storePendingOutcome)
 	}
-	if !r.outcomeStored {
-		return
-	}
+	r.storeLateCount()
 	leftover := r.Snapshot().Leftover
 	await.Retry(ctx, maxCleanupDelay, func() bool {
 		if leftover != "" {
@@ -63,8 +59,22 @@ func (r *Run) Settle(ctx context.Context) {
 		if changed {
 			r.Publish()
 		}
-		return leftover == "" && err == nil
+		return leftover == "" && (err == nil || r.storingIsFutile())
 	})
+}
+
+// keepStoring repeats a write to the log, and reports whether it has succeeded.
+func (r *Run) keepStoring(write func() error) (stored bool) {
+	await.Retry(r.sessionCtx, maxCleanupDelay, func() bool {
+		stored = write() == nil
+		return stored || r.storingIsFutile()
+	})
+	return stored
+}
+
+// storingIsFutile keeps a write that fails from holding up the deletion of the Session.
+func (r *Run) storingIsFutile() bool {
+	return r.sessionCtx.Err() != nil || r.services.Log.Damage() != nil
 }
 
 // releaseWithin repeats release until no process is left, for at most the timeout.
@@ -102,24 +112,4 @@ func (r *Run) sweep() error {
 		return engine.Leftover(sandbox.Names(left))
 	}
 	return nil
-}
-
-// recordChanges takes the snapshot that diffs need, and returns how many files the Turn has changed. If that fails the count is
-// unknown, and the changes are counted with the next Turn's.
-func (r *Run) recordChanges() (filesChanged *int64) {
-	if !r.recorder.mayHaveChangedFiles() || r.layout != nil && r.layout.Shared.ReadOnly {
-		return new(int64(0))
-	}
-	if r.layout != nil && r.layout.Shared.Owner != "" {
-		return nil // A child that works in its parent's directory has its changes counted as the parent's.
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), snapshotTimeout)
-	defer cancel()
-	files, err := r.workspace.RecordChanges(ctx, string(r.UID))
-	if err != nil {
-		redacted := errors.New(r.recorder.secrets.String(err.Error()))
-		r.services.Logger.Error(redacted, "The Turn's changes could not be recorded", "turn", r.Key.String())
-		return nil
-	}
-	return new(int64(files))
 }

@@ -1,19 +1,19 @@
 package turn
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
+	"github.com/piloop/piloop/internal/node/await"
 	"github.com/piloop/piloop/internal/node/subagent"
 	"github.com/piloop/piloop/internal/outcome"
 )
 
 // importPatches puts patches of a child's changes among the parent's files, describes them in the result, and returns their
-// paths. It does so even for a parent that is ending, so that the parent's next Turn need not have the work done again.
+// paths. It tries even for a parent that is ending, so that the parent's next Turn need not have the work done again.
 func (r *Run) importPatches(child *Run, result *subagent.Result) (paths []string) {
-	ctx, cancel := context.WithTimeout(context.Background(), snapshotTimeout)
+	ctx, cancel := await.WithGrace(r.ctx, snapshotGrace)
 	defer cancel()
 	var warnings []string
 	files := r.services.Workspaces.Workspace(child.SessionID(), child.Plan.WorkspaceConfig)

@@ -33,6 +33,8 @@ const (
 // prices it and counts it.
 type recorder struct {
 	services *Services
+	// running ends when the Turn has to stop.
+	running context.Context
 	// initial is the Turn as it began. Its names and ids never change, so they can be read without the lock.
 	initial events.TurnRecord
 	secrets redact.Secrets
@@ -45,9 +47,11 @@ type recorder struct {
 	takeUnreportedUsage func() events.Usage
 	stored              await.Signal
 
-	// previewID and preview belong to the engine's goroutine.
+	// previewID, preview and reportedUsage belong to the engine's goroutine.
 	previewID string
 	preview   redact.Stream
+	// reportedUsage is that of the good answers which the engine has reported.
+	reportedUsage events.Usage
 
 	// mu is never held over I/O. A parent's is taken before its child's.
 	mu    sync.Mutex
@@ -59,8 +63,8 @@ type recorder struct {
 	activeChildren map[string]*recorder
 }
 
-func newRecorder(services *Services, turn events.TurnRecord) *recorder {
-	return &recorder{services: services, initial: turn, turn: turn, activeChildren: map[string]*recorder{}}
+func newRecorder(running context.Context, services *Services, turn events.TurnRecord) *recorder {
+	return &recorder{services: services, running: running, initial: turn, turn: turn, activeChildren: map[string]*recorder{}}
 }
 
 // claim stores the prompt, and the fact that the Turn has run. It succeeds only once for each Turn.
@@ -70,10 +74,18 @@ func (r *recorder) claim(prompt string) error {
 		return err
 	}
 	turn := r.initial
-	if err := r.services.Log.Claim(&turn, opening...); err != nil {
+	if err := r.storeClaim(&turn, opening); err != nil {
 		return err
 	}
 	r.setSnapshot(turn)
+	return nil
+}
+
+func (r *recorder) storeClaim(turn *events.TurnRecord, opening []events.Event) error {
+	if err := awaitRoom(r.running, func() error { return r.services.Log.Claim(turn, opening...) }); err != nil {
+		return err
+	}
+	r.services.Workspaces.NoteClaimed(turn.Session, turn.UID)
 	return nil
 }
 
@@ -88,7 +100,8 @@ func (r *recorder) claimSteering(message Steering) error {
 	turn.UID, turn.Name = string(message.UID), message.Key.Name
 	turn.Steered = r.initial.Name
 	turn.StartedAt = r.services.Clock.Now()
-	return r.services.Log.Claim(&turn, batch...)
+	r.resetRepeats()
+	return r.storeClaim(&turn, batch)
 }
 
 // replay restores the tally of a Turn that an earlier node agent has left.
@@ -121,9 +134,12 @@ func (r *recorder) appendWithHistory(entries []events.HistoryEntry, batch []even
 	return r.store(entries, batch)
 }
 
-// startRequest checks the budget, now that all earlier usage is known, and then lets the request through the relay.
+// startRequest checks the budget and the calls, now that all earlier events are known, and then lets the request through the relay.
 func (r *recorder) startRequest(entries []events.HistoryEntry, batch []events.Event) error {
 	if err := r.checkBudget(); err != nil {
+		return err
+	}
+	if err := r.checkRepeats(); err != nil {
 		return err
 	}
 	first := r.starting()
@@ -138,20 +154,6 @@ func (r *recorder) startRequest(entries []events.HistoryEntry, batch []events.Ev
 	return nil
 }
 
-// addUnreportedUsage completes the usage of a request that has ended. For a failed request, the relay's figure is the whole.
-func (r *recorder) addUnreportedUsage(batch []events.Event) {
-	i := slices.IndexFunc(batch, func(event events.Event) bool { return event.Type == events.ModelRequestEnd })
-	if i < 0 || r.takeUnreportedUsage == nil {
-		return
-	}
-	end, unreported := &batch[i], r.takeUnreportedUsage()
-	if end.Failed() && unreported != (events.Usage{}) {
-		end.ModelUsage = &unreported
-	} else {
-		end.ModelUsage = new(end.ModelUsage.Plus(unreported))
-	}
-}
-
 // record stores the node's own events. Unlike Append, it may be called from any goroutine.
 func (r *recorder) record(batch ...events.Event) error { return r.store(nil, batch) }
 
@@ -159,7 +161,8 @@ func (r *recorder) store(entries []events.HistoryEntry, batch []events.Event) er
 	if err := r.clean(batch); err != nil {
 		return err
 	}
-	if err := r.services.Log.AppendHistory(r.initial.Session, entries, batch...); err != nil {
+	err := awaitRoom(r.running, func() error { return r.services.Log.AppendHistory(r.initial.Session, entries, batch...) })
+	if err != nil {
 		return problem.OrStorageFailed(err)
 	}
 	spent := r.count(batch)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/node/change"
+	"github.com/piloop/piloop/internal/node/workspace"
 	"github.com/piloop/piloop/internal/outcome"
 	"github.com/piloop/piloop/internal/text/redact"
 	"github.com/piloop/piloop/pkg/events"
@@ -30,7 +31,8 @@ var _ = Describe("the recorder", func() {
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(log.Close)
 		clock = clocktesting.NewFakeClock(time.Time{})
-		r = newRecorder(&Services{Log: log, Changes: &change.Feed{}, Clock: clock}, events.TurnRecord{UID: "u", Session: "s", Name: "t"})
+		services := &Services{Log: log, Workspaces: workspace.NewStore(GinkgoT().TempDir(), nil), Changes: &change.Feed{}, Clock: clock}
+		r = newRecorder(context.Background(), services, events.TurnRecord{UID: "u", Session: "s", Name: "t"})
 		r.secrets = redact.New(dummySecret)
 		Expect(r.claim("Use " + dummySecret)).To(Succeed())
 		subscription = log.Subscribe(events.Query{Session: "s"})

@@ -25,12 +25,12 @@ func Recover(ctx context.Context, services *Services, record events.TurnRecord, 
 		},
 		services:      services,
 		engine:        engine,
-		recorder:      newRecorder(services, record),
 		needsSweep:    true,
 		outcomeStored: record.Finished(),
 	}
 	run.Plan.Turn.Session = record.Session
 	run.ctx, run.cancel = context.WithCancelCause(context.Background())
+	run.recorder = newRecorder(run.ctx, services, record)
 	// If this node cannot confine files, then the Turn has run only because Settings allowed that.
 	config := workspace.Config{AllowUnconfined: true}
 	run.workspace, run.layout, _ = services.Workspaces.Open(record.Session, config) // Without a layout, no changes are counted.
@@ -42,7 +42,8 @@ func Recover(ctx context.Context, services *Services, record events.TurnRecord, 
 }
 
 // Interrupt gives a recovered Turn its outcome, unless it has one.
-func (r *Run) Interrupt() {
+func (r *Run) Interrupt(session context.Context) {
+	r.sessionCtx = session
 	if !r.outcomeStored {
 		r.finish(nodeDied, r.services.CleanupTimeout)
 	}

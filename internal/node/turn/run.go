@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/piloop/piloop/internal/node/change"
+	"github.com/piloop/piloop/internal/node/diskguard"
 	"github.com/piloop/piloop/internal/node/plan"
 	"github.com/piloop/piloop/internal/node/relay"
 	"github.com/piloop/piloop/internal/node/slots"
@@ -28,6 +29,7 @@ import (
 type Services struct {
 	Log        *events.Log
 	Workspaces *workspace.Store
+	Disk       *diskguard.Guard
 	Relay      *relay.Relay
 	Standbys   *standby.Pool
 	Registry   *Registry
@@ -75,6 +77,8 @@ type Run struct {
 	// ctx ends when the Turn has to stop, and its cause is why.
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// sessionCtx ends when the Session is deleted or the node stops.
+	sessionCtx context.Context
 
 	// input is the Turn as the engine gets it, and layout describes the work directory. Start sets both.
 	input  engine.Turn
@@ -83,6 +87,8 @@ type Run struct {
 	needsSweep bool
 	// outcomeStored is false until the log has the outcome, which on a full disk is long after it is shown.
 	outcomeStored bool
+	// lateCount is set if the outcome has not waited for the count of the Turn's changes.
+	lateCount *changeCount
 }
 
 // New returns a Run that has not started. place is the Turn's slot.
@@ -95,7 +101,7 @@ func New(services *Services, job Job, engine engine.Engine, place *slots.Place) 
 		workspace: services.Workspaces.Workspace(job.SessionID(), job.Plan.WorkspaceConfig),
 	}
 	run.ctx, run.cancel = context.WithCancelCause(context.Background())
-	run.recorder = newRecorder(services, events.TurnRecord{
+	run.recorder = newRecorder(run.ctx, services, events.TurnRecord{
 		UID:         string(job.UID),
 		Namespace:   job.Key.Namespace,
 		Name:        job.Key.Name,

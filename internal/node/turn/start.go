@@ -27,6 +27,7 @@ func (s *Services) Input(planned plan.Plan, token string) (engine.Turn, error) {
 // Start claims the Turn in the log. If it returns nil, the Turn counts as run, and the caller must call Execute. If it fails, no
 // prompt was sent and the engine has been released, but the caller still has the slot. The Turn stops when the session context ends.
 func (r *Run) Start(session context.Context) error {
+	r.sessionCtx = session
 	await.Link(session, r.ctx, r.cancel)
 	err := r.services.Registry.add(r)
 	if err == nil {

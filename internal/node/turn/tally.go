@@ -15,6 +15,7 @@ type tally struct {
 	// openRequests has the ids of the model requests that have not ended, and openTools the calls that have no result.
 	openRequests []string
 	openTools    []events.Event
+	repeats      repeats
 	// children are by name. Each has a Code once it has finished.
 	children map[string]events.Subagent
 }
@@ -31,7 +32,10 @@ func (t *tally) add(event events.Event) {
 		t.openTools = append(t.openTools, event)
 		t.mayHaveChangedFiles = true
 	case events.ToolResult:
-		t.openTools = slices.DeleteFunc(t.openTools, func(use events.Event) bool { return use.ID == event.ToolUseID })
+		if i := slices.IndexFunc(t.openTools, func(use events.Event) bool { return use.ID == event.ToolUseID }); i >= 0 {
+			t.repeats.add(t.openTools[i], event)
+			t.openTools = slices.Delete(t.openTools, i, i+1)
+		}
 	case events.Verification:
 		t.mayHaveChangedFiles = true
 	case events.SubagentStarted, events.SubagentFinished:

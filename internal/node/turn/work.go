@@ -1,6 +1,7 @@
 package turn
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,7 +38,7 @@ func (r *Run) Execute() {
 	timer := clock.AfterFunc(r.Timeout, func() { r.Stop(timedOut) })
 	defer timer.Stop()
 
-	result := outcome.Of(r.work(r.ctx))
+	result := outcome.Of(r.workOnWatchedDisk())
 	if rateLimit := r.Snapshot().RateLimit; rateLimit != "" && result.Reason == reason.TimedOut {
 		result.Message += fmt.Sprintf(" It was waiting with %s: %s", reason.RateLimited, rateLimit)
 	}
@@ -46,6 +47,18 @@ func (r *Run) Execute() {
 
 	record := r.Snapshot()
 	metrics.Duration.Observe(record.FinishedAt.Sub(record.StartedAt).Seconds())
+}
+
+// workOnWatchedDisk fails if the Turn has filled the disk, even if the agent has gone on to give an answer.
+func (r *Run) workOnWatchedDisk() error {
+	endWatch := r.services.Disk.Watch(r.SessionID(), r.Stop)
+	err := r.work(r.ctx)
+	endWatch()
+	r.input.TrimLongOutputs()
+	if cause := context.Cause(r.ctx); problem.Is(cause, reason.DiskFull) {
+		return cause
+	}
+	return err
 }
 
 // work has the agent answer, and verifies the result.
@@ -94,7 +107,8 @@ func (r *Run) runEngine(ctx context.Context) error {
 	r.recorder.takeUnreportedUsage = route.TakeUnreportedUsage
 
 	input.Node = node
-	return r.engine.Run(ctx, input, r.recorder)
+	err = r.engine.Run(ctx, input, r.recorder)
+	return cmp.Or(err, r.recorder.recordMissedUsage(route.AnsweredUsage()))
 }
 
 func (r *Run) showRateLimit(message string) {

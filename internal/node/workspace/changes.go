@@ -3,9 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
-	"io"
 	"os/exec"
-	"strings"
 )
 
 // change is the difference between two snapshots. It is stored for each Turn that has changed a file.
@@ -13,9 +11,19 @@ type change struct {
 	From  string `json:"from"`
 	To    string `json:"to"`
 	Files int    `json:"files"`
+	// LeftOut is what the second snapshot lacks.
+	LeftOut []omission `json:"leftOut,omitempty"`
+	// Dropped says that Tidy has removed the content of the files.
+	Dropped bool `json:"dropped,omitempty"`
 }
 
-func (t tracker) changePath(turnUID string) string { return t.path("turns", turnUID+".json") }
+const (
+	changesDir = "turns"
+	// maxStoredOmissions is more than a client shows.
+	maxStoredOmissions = 100
+)
+
+func (t tracker) changePath(turnUID string) string { return t.path(changesDir, turnUID+".json") }
 
 // resetBase makes the present files the base of all diffs, so that they do not count as the agent's work.
 func (w *Workspace) resetBase(ctx context.Context, trackers []tracker) error {
@@ -38,12 +46,12 @@ func (t tracker) resetBase(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tree, err := t.snapshot(ctx, &m)
+	now, err := t.snapshot(ctx, &m)
 	if err != nil {
 		return err
 	}
-	m.Base = tree
-	m.Last = tree
+	m.Base = now.tree
+	m.Last = now.tree
 	return t.writeMarks(m)
 }
 
@@ -82,16 +90,18 @@ func (t tracker) recordChanges(ctx context.Context, turnUID string) (int, error)
 		return 0, err
 	}
 	after := before
-	made.To, err = t.snapshot(ctx, &after)
+	now, err := t.snapshot(ctx, &after)
 	if err != nil {
 		return 0, err
 	}
-	if made.To != made.From {
-		names, err := t.git().ChangedFiles(ctx, made.From, made.To)
-		if err != nil {
-			return 0, err
-		}
-		made.Files = len(names)
+	made.To = now.tree
+	made.LeftOut = now.leftOut[:min(len(now.leftOut), maxStoredOmissions)]
+	names, err := t.changedFiles(ctx, made)
+	if err != nil {
+		return 0, err
+	}
+	made.Files = len(names)
+	if made.To != made.From || len(made.LeftOut) > 0 {
 		if err := writeJSON(t.changePath(turnUID), made); err != nil {
 			return 0, err
 		}
@@ -103,78 +113,9 @@ func (t tracker) recordChanges(ctx context.Context, turnUID string) (int, error)
 	return made.Files, t.writeMarks(after)
 }
 
-// Span selects the work to show. Its zero value is all of the Session's work up to now.
-type Span struct {
-	TurnUID string
-	// Running says that the Turn's changes have not been recorded yet.
-	Running bool
-}
-
-// Diff writes a patch that `git apply` takes at the top of the repository. It holds no lock while it writes.
-func (w *Workspace) Diff(ctx context.Context, repository string, span Span, out io.Writer) error {
-	checkout, err := w.Checkout(repository)
-	if err != nil {
-		return err
-	}
-	t := w.tracker(checkout.Name)
-	made, err := t.changeIn(ctx, span)
-	if err != nil {
-		return err
-	}
-	t.warnOfSubmodules(ctx, checkout)
-	return t.writePatch(ctx, made, out)
-}
-
-func (t tracker) changeIn(ctx context.Context, span Span) (change, error) {
-	var made change
-	err := t.w.locked(ctx, func(ctx context.Context) error {
-		if span.TurnUID != "" && !span.Running {
-			return readJSON(t.changePath(span.TurnUID), &made)
-		}
-		m, err := t.readMarks()
-		if err != nil {
-			return err
-		}
-		made.From = m.Base
-		if span.Running {
-			made.From = m.Last
-		}
-		made.To, err = t.snapshot(ctx, &m)
-		return err
-	})
-	return made, err
-}
-
-// writePatch needs no lock, because snapshots never change.
-func (t tracker) writePatch(ctx context.Context, made change, out io.Writer) error {
+func (t tracker) changedFiles(ctx context.Context, made change) ([]string, error) {
 	if made.From == made.To {
-		return nil
+		return nil, nil
 	}
-	return t.git().Stream(ctx, out,
-		"diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", made.From, made.To)
-}
-
-// Checkout returns the repository with this name. An empty name selects the only repository, or the zero Checkout,
-// which stands for the whole work directory, if there is none.
-func (w *Workspace) Checkout(name string) (Checkout, error) {
-	layout, err := w.store.requireLayout(w.session)
-	if err != nil {
-		return Checkout{}, err
-	}
-	switch {
-	case layout.Shared.Owner != "":
-		return Checkout{}, badRequestf("this subagent worked in its parent's files, so its changes are among the parent's")
-	case name == "" && len(layout.Repositories) == 0:
-		return Checkout{}, nil
-	case name == "" && len(layout.Repositories) == 1:
-		return layout.Repositories[0], nil
-	}
-	var names []string
-	for _, checkout := range layout.Repositories {
-		if checkout.Name == name {
-			return checkout, nil
-		}
-		names = append(names, checkout.Name)
-	}
-	return Checkout{}, badRequestf("name one of the Session's repositories with --repository: it has [%s]", strings.Join(names, ", "))
+	return t.git().ChangedFiles(ctx, made.From, made.To)
 }

@@ -27,7 +27,7 @@ func (w *Workspace) ProvisionCopy(ctx context.Context, parent string) error {
 	if err := w.CopyFrom(ctx, parent); err != nil {
 		return err
 	}
-	if err := w.resetBase(ctx, w.allTrackers(layout)); err != nil {
+	if err := w.resetBase(ctx, w.trackers(layout)); err != nil {
 		return err
 	}
 	return w.CompleteCopy(parent)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/piloop/piloop/internal/git"
 	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/storage/disk"
 )
 
 // cloneRecord says that a repository is complete, and what it was made from.
@@ -30,7 +31,7 @@ func (w *Workspace) checkOut(ctx context.Context, repository Repository, progres
 	if record.Source == source {
 		return record.Checkout, nil
 	}
-	if err := resetDir(t.dir); err != nil {
+	if err := disk.ResetDir(t.dir); err != nil {
 		return Checkout{}, err
 	}
 
@@ -88,7 +89,11 @@ func fetchRef(ctx context.Context, local, connected git.Runner, repository Repos
 	}
 	ref := strings.TrimPrefix(strings.TrimPrefix(repository.Ref, "refs/heads/"), "refs/tags/")
 	if git.IsObjectID(ref) || strings.HasPrefix(ref, "refs/") { // git clone takes only a branch or a tag.
-		if err := runAll(ctx, local, []string{"init", "--quiet"}, addOrigin(repository.URL)); err != nil {
+		id, err := idOf(ctx, connected, repository.URL, ref)
+		if err != nil {
+			return err
+		}
+		if err := runAll(ctx, local, []string{"init", "--quiet", git.FormatOption(id)}, addOrigin(repository.URL)); err != nil {
 			return err
 		}
 		if err := connected.Run(ctx, slices.Concat([]string{"fetch"}, options, []string{"--", "origin", ref})...); err != nil {
@@ -104,9 +109,19 @@ func fetchRef(ctx context.Context, local, connected git.Runner, repository Repos
 	clone := slices.Concat([]string{"clone", "--no-local", "--single-branch"}, options, []string{"--", repository.URL, "."})
 	err := connected.Run(ctx, clone...)
 	if err != nil && abbreviatedID.MatchString(ref) {
-		return fmt.Errorf("%w\nIf ref is a commit, give all 40 digits of its id", err)
+		return fmt.Errorf("%w\nIf ref is a commit, give all 40 digits of its id, or 64 with SHA-256", err)
 	}
 	return err
+}
+
+// idOf returns the id that a ref has on the remote, or "" if it has none.
+func idOf(ctx context.Context, connected git.Runner, url, ref string) (string, error) {
+	if git.IsObjectID(ref) {
+		return ref, nil
+	}
+	listed, err := connected.Text(ctx, "ls-remote", "--", url, ref)
+	id, _, _ := strings.Cut(listed, "\t")
+	return id, err
 }
 
 func addOrigin(url string) []string { return []string{"remote", "add", "--", "origin", url} }

@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/moby/sys/atomicwriter"
+
+	"github.com/piloop/piloop/internal/storage/disk"
 )
 
 // maxInstructionBytes is about half of a usual context window.
@@ -86,37 +88,6 @@ func readUntrusted(root *os.Root, path string) ([]byte, error) {
 	return content, nil
 }
 
-// removeAll follows no link, and gets past the read-only directories that tools leave behind.
-func removeAll(path string) error {
-	err := os.RemoveAll(path)
-	if !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	root, err := os.OpenRoot(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	err = fs.WalkDir(root.FS(), filepath.Base(path), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			return root.Chmod(path, 0o700)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return root.RemoveAll(filepath.Base(path))
-}
-
-// resetDir puts an empty directory in place of whatever is at the path.
-func resetDir(path string) error {
-	if err := removeAll(path); err != nil {
-		return err
-	}
-	return os.MkdirAll(path, 0o700)
-}
-
 // scratchDir makes a directory for one operation, out of the agent's reach. The caller passes it to removeScratch.
 func (w *Workspace) scratchDir() (string, error) {
 	parent := w.private("scratch")
@@ -136,4 +107,4 @@ func (w *Workspace) scratchDir() (string, error) {
 }
 
 // removeScratch ignores a failure. The next node agent, or the Session's deletion, tries again.
-func removeScratch(dir string) { _ = removeAll(dir) }
+func removeScratch(dir string) { _ = disk.RemoveAll(dir) }

@@ -53,6 +53,13 @@ func (s *Store) addOperation(session string) (*activity, error) {
 	return a, nil
 }
 
+// hasOtherOperation is for a caller within an operation.
+func (s *Store) hasOtherOperation(session string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.activities[session].users > 1
+}
+
 // cancelOperations returns when the Session's operations have ended. None can begin until release is called.
 func (s *Store) cancelOperations(session string) (release func()) {
 	s.mu.Lock()
@@ -82,6 +89,7 @@ func (w *Workspace) operation(ctx context.Context, work func(context.Context, *a
 	defer cancel(nil)
 	stop := context.AfterFunc(a.deleted, func() { cancel(errDeleted) })
 	defer stop()
+	go w.unblockPipes(ctx)
 	return work(ctx, a)
 }
 

@@ -37,8 +37,11 @@ func (w *Workspace) ExportPatches(ctx context.Context, parent *Workspace, name s
 	if err != nil {
 		return nil, err
 	}
+	if err := parent.RestoreAccess(); err != nil {
+		return nil, err
+	}
 	var patches []Patch
-	for i, t := range w.allTrackers(layout) {
+	for i, t := range w.trackers(layout) {
 		patch, err := t.exportPatch(ctx, parent, name)
 		if err != nil {
 			return patches, err
@@ -57,10 +60,11 @@ func (w *Workspace) ExportPatches(ctx context.Context, parent *Workspace, name s
 // exportPatch writes nothing, and returns the zero Patch, if no file has changed.
 func (t tracker) exportPatch(ctx context.Context, parent *Workspace, name string) (Patch, error) {
 	made, err := t.changeIn(ctx, Span{})
-	if err != nil || made.From == made.To {
+	if err != nil {
 		return Patch{}, err
 	}
-	changed, err := t.git().ChangedFiles(ctx, made.From, made.To)
+	t.warnOfOmissions(made.LeftOut)
+	changed, err := t.changedFiles(ctx, made)
 	if err != nil || len(changed) == 0 {
 		return Patch{}, err
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/internal/text/redact"
 )
 
@@ -72,7 +73,7 @@ func (w *Workspace) Provision(ctx context.Context, contents Contents, progress f
 	if err := writeJSON(w.layoutPath(), layout); err != nil {
 		return err
 	}
-	return removeAll(w.private("uploads"))
+	return disk.RemoveAll(w.private("uploads"))
 }
 
 func (w *Workspace) writeFiles(files []File) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/piloop/piloop/internal/git"
@@ -36,7 +37,11 @@ const pushedFile = "pushed.json"
 func (w *Workspace) Push(ctx context.Context, push Push, remote Remote) (Pushed, error) {
 	var commit string
 	err := w.operation(ctx, func(ctx context.Context, _ *activity) error {
-		checkout, err := w.Checkout(push.Repository)
+		layout, err := w.store.requireLayout(w.session)
+		if err != nil {
+			return err
+		}
+		checkout, err := layout.checkout(push.Repository)
 		if err != nil {
 			return err
 		}
@@ -48,6 +53,7 @@ func (w *Workspace) Push(ctx context.Context, push Push, remote Remote) (Pushed,
 			return err
 		}
 		defer removeScratch(scratch)
+		w.besideTracker(layout).warnOfChanges(ctx, Span{})
 		p := pusher{tracker: w.tracker(checkout.Name), checkout: checkout, request: push, remote: remote, scratch: scratch}
 		commit, err = p.run(ctx)
 		return err
@@ -70,26 +76,28 @@ type pusher struct {
 	git git.Runner
 
 	// These are read together, under the lock.
-	base, snapshot string
-	ignored        ignoredFiles
-	lastPushed     string
+	base       string
+	snapshot   snapshot
+	ignored    ignoredFiles
+	lastPushed string
 }
 
 // run returns the commit that it has pushed.
 func (p *pusher) run(ctx context.Context) (string, error) {
-	if err := p.initRepository(); err != nil {
+	if err := p.tracker.w.locked(ctx, p.readState); err != nil {
+		return "", err
+	}
+	if err := p.initRepository(ctx); err != nil {
 		return "", err
 	}
 	if err := p.checkBranch(ctx); err != nil {
-		return "", err
-	}
-	if err := p.tracker.w.locked(ctx, p.readState); err != nil {
 		return "", err
 	}
 	commit, err := p.commit(ctx)
 	if err != nil {
 		return "", err
 	}
+	p.tracker.warnOfOmissions(p.snapshot.leftOut)
 	p.tracker.warnOfSubmodules(ctx, p.checkout)
 	if err := p.send(ctx, commit); err != nil {
 		return "", err
@@ -99,7 +107,7 @@ func (p *pusher) run(ctx context.Context) (string, error) {
 	return commit, err
 }
 
-func (p *pusher) initRepository() error {
+func (p *pusher) initRepository(ctx context.Context) error {
 	t := p.tracker
 	dir := filepath.Join(p.scratch, "repository")
 	snapshots := t.path("git", "objects")
@@ -107,12 +115,14 @@ func (p *pusher) initRepository() error {
 		WithEnv(t.w.gitIdentity()...).
 		WithEnv("GIT_DIR=" + dir)
 
-	if err := os.MkdirAll(filepath.Join(dir, "refs"), 0o700); err != nil {
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if err := p.git.Run(ctx, "init", "--quiet", "--bare", git.FormatOption(p.snapshot.tree)); err != nil {
 		return err
 	}
 	shallow, _ := os.ReadFile(t.path("git", "shallow")) // Only a shallow clone has it.
 	return writeTextFiles(dir, map[string]string{
-		"HEAD":                    "ref: refs/heads/main",
 		"shallow":                 string(shallow),
 		"objects/info/alternates": snapshots + "\n" + t.agentPath("objects"),
 	})
@@ -175,7 +185,11 @@ func (p *pusher) commit(ctx context.Context) (string, error) {
 	if err != nil {
 		head = p.checkout.Commit // The agent has no commit, so its work goes on top of what was cloned.
 	}
-	tree, err := p.agentTree(ctx, cmp.Or(head, git.EmptyTree))
+	empty, err := p.git.EmptyTree(ctx)
+	if err != nil {
+		return "", err
+	}
+	tree, err := p.agentTree(ctx, cmp.Or(p.checkout.Commit, empty), cmp.Or(head, empty))
 	if err != nil {
 		return "", err
 	}
@@ -195,14 +209,15 @@ func (p *pusher) commit(ctx context.Context) (string, error) {
 }
 
 // agentTree returns the snapshot without what is not the agent's work: uncommitted changes of the user or the set-up
-// that the agent has not touched, and ignored files that the agent's index does not have.
-func (p *pusher) agentTree(ctx context.Context, head string) (string, error) {
-	untouched, err := p.untouchedChanges(ctx, head)
+// that the agent has not touched, and ignored files that the agent's index does not have. What the snapshot has left out
+// is as the agent has committed it.
+func (p *pusher) agentTree(ctx context.Context, cloned, head string) (string, error) {
+	untouched, err := p.untouchedChanges(ctx, cloned, head)
 	if err != nil {
 		return "", err
 	}
-	if len(untouched) == 0 && len(p.ignored.dropped) == 0 {
-		return p.snapshot, nil
+	if len(untouched) == 0 && len(p.ignored.dropped) == 0 && len(p.snapshot.leftOut) == 0 {
+		return p.snapshot.tree, nil
 	}
 	inHead, err := p.git.List(ctx, "ls-tree", "-r", "-z", head)
 	if err != nil {
@@ -210,7 +225,7 @@ func (p *pusher) agentTree(ctx context.Context, head string) (string, error) {
 	}
 
 	// All these files are removed from the index, and the untouched ones are put back as the agent's commit has them.
-	removal := "0 " + strings.Repeat("0", len(p.snapshot)) + "\t"
+	removal := "0 " + strings.Repeat("0", len(p.snapshot.tree)) + "\t"
 	var entries []string
 	for _, path := range p.ignored.dropped {
 		entries = append(entries, removal+path)
@@ -222,11 +237,12 @@ func (p *pusher) agentTree(ctx context.Context, head string) (string, error) {
 		restore[path] = true
 	}
 	for _, entry := range inHead {
-		if _, path, _ := strings.Cut(entry, "\t"); restore[path] {
+		_, path, _ := strings.Cut(entry, "\t")
+		if restore[path] || slices.ContainsFunc(p.snapshot.leftOut, func(left omission) bool { return left.covers(path) }) {
 			entries = append(entries, entry)
 		}
 	}
-	if err := p.git.Run(ctx, "read-tree", p.snapshot); err != nil {
+	if err := p.git.Run(ctx, "read-tree", p.snapshot.tree); err != nil {
 		return "", err
 	}
 	if err := p.git.WithInputList(entries).Run(ctx, "update-index", "--replace", "-z", "--index-info"); err != nil {
@@ -237,13 +253,12 @@ func (p *pusher) agentTree(ctx context.Context, head string) (string, error) {
 
 // untouchedChanges lists the files that had uncommitted changes when the Session was provisioned, and that the agent
 // has neither edited nor committed.
-func (p *pusher) untouchedChanges(ctx context.Context, head string) ([]string, error) {
-	cloned := cmp.Or(p.checkout.Commit, git.EmptyTree)
+func (p *pusher) untouchedChanges(ctx context.Context, cloned, head string) ([]string, error) {
 	provisioned, err := p.git.ChangedFiles(ctx, cloned, p.base)
 	if err != nil {
 		return nil, err
 	}
-	edited, err := p.git.ChangedFiles(ctx, p.base, p.snapshot)
+	edited, err := p.git.ChangedFiles(ctx, p.base, p.snapshot.tree)
 	if err != nil {
 		return nil, err
 	}

@@ -48,13 +48,22 @@ func (w *Workspace) withRemote(runner git.Runner, remote Remote, scratch string)
 		if !allowed {
 			return git.Runner{}, errHostPath(remote.hostPath())
 		}
-		runner.Spec = runner.Spec.WithPaths(confine.Paths{Read: []string{path}})
-		return runner.WithEnv("GIT_ALLOW_PROTOCOL=file"), nil
+		return w.withHostPath(runner, path, scratch)
 	}
 	if address, err := url.Parse(remote.URL); err == nil && strings.HasPrefix(address.Scheme, "http") {
 		return withPassword(runner, remote, address), nil
 	}
 	return withSSH(runner, remote, scratch)
+}
+
+// withHostPath lets git read all roots, because a linked work tree, a submodule or a shared clone keeps its objects in another
+// repository. The repository may have any owner: git only serves objects from it, and runs nothing that it configures.
+func (w *Workspace) withHostPath(runner git.Runner, path, scratch string) (git.Runner, error) {
+	runner.Spec = runner.Spec.WithPaths(confine.Paths{Read: []string{path}})
+	runner.Spec.Granted = runner.Spec.Granted.With(confine.Paths{Read: w.HostRoots})
+	// A setting on the command line would not reach the git that serves.
+	err := writeTextFiles(scratch, map[string]string{"config": "[safe]\ndirectory = *"})
+	return runner.WithEnv("GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+filepath.Join(scratch, "config")), err
 }
 
 // withPassword offers the password only to the remote's own host, and not to one that it redirects to.

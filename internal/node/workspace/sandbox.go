@@ -49,6 +49,9 @@ func (w *Workspace) agentSpec() (sandbox.Spec, error) {
 			return sandbox.Spec{}, err
 		}
 	}
+	if err := w.RestoreAccess(); err != nil {
+		return sandbox.Spec{}, err
+	}
 	if !w.shared.ReadOnly {
 		writable = append(writable, w.Dir())
 	}
@@ -56,7 +59,7 @@ func (w *Workspace) agentSpec() (sandbox.Spec, error) {
 	spec.Own = confine.Paths{Read: []string{w.Dir(), w.OwnDir()}, Write: writable}
 	spec.Granted = w.Granted
 	spec.Env = slices.Concat(w.agentVariables(), w.gitIdentity(), w.Env)
-	spec.Mark = mark(w.session)
+	spec.Mark = w.store.mark(w.session)
 	return spec, nil
 }
 
@@ -81,13 +84,14 @@ func (w *Workspace) gitIdentity() []string {
 	return []string{"GIT_AUTHOR_NAME=" + name, "GIT_AUTHOR_EMAIL=" + email, "GIT_COMMITTER_NAME=" + name, "GIT_COMMITTER_EMAIL=" + email}
 }
 
-// mark is the same for all of a Session's scripts and MCP servers, so that a later node agent can find them.
-func mark(session string) string { return "piloop-" + session }
+// mark is the same for all of a Session's scripts and MCP servers, so that a later node agent can find them. It is another
+// in a copy of the data directory.
+func (s *Store) mark(session string) string { return "piloop-" + s.Dir(session) }
 
 // Sweep kills what is left of the Session's scripts and MCP servers, also from an earlier node agent. It returns the
 // processes that it has found.
 func (s *Store) Sweep(session string) ([]proctable.Process, error) {
-	return sandbox.Sweep(mark(session))
+	return sandbox.Sweep(s.mark(session))
 }
 
 // RunScript runs a shell script with the agent's rights. It runs in the repository if there is exactly one, and otherwise

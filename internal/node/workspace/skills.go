@@ -10,6 +10,7 @@ import (
 
 	"github.com/piloop/piloop/internal/node/skills"
 	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/storage/disk"
 	"github.com/piloop/piloop/pkg/engine"
 )
 
@@ -98,7 +99,7 @@ func (w *Workspace) writeSkills(all []Skill) error {
 	if written == wanted {
 		return nil
 	}
-	if err := removeAll(w.private("skills")); err != nil {
+	if err := disk.RemoveAll(w.private("skills")); err != nil {
 		return err
 	}
 	for _, skill := range all {

@@ -2,104 +2,100 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"os"
+	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/piloop/piloop/internal/git"
+	"github.com/piloop/piloop/internal/text/clip"
 )
 
-// These match git's messages about a directory that it has not looked into, and a file that it cannot read.
-var (
-	nestedRepository = regexp.MustCompile(`(?m)adding embedded git repository: (.+)$|'(.+)/' does not have a commit checked out`)
-	unreadableFile   = regexp.MustCompile(`(?m)unable to index file '(.+)'$|could not open directory '(.+)':`)
+const (
+	// snapshotTimeout bounds the git work on one snapshot.
+	snapshotTimeout = 5 * time.Minute
+	// maxShownPathBytes keeps a warning readable.
+	maxShownPathBytes = 200
 )
 
-// pathsIn returns the paths in all matches of one of those patterns.
-func pathsIn(stderr string, pattern *regexp.Regexp) []string {
-	var paths []string
-	for _, match := range pattern.FindAllStringSubmatch(stderr, -1) {
-		paths = append(paths, match[1]+match[2])
-	}
-	return paths
+var errSnapshotTimeout = errors.New("git has worked on the Session's files for five minutes without a result")
+
+// snapshot is the state of a tracker's files at one moment.
+type snapshot struct {
+	// tree has all files that are not ignored. It has a path that is left out as the last snapshot had it.
+	tree    string
+	leftOut []omission
 }
 
-// snapshot returns the tree of all files that are not ignored, and updates m.AgentIndex. The caller holds the lock.
-func (t tracker) snapshot(ctx context.Context, m *marks) (string, error) {
-	_ = os.Remove(t.path("git", "index.lock")) // Only a git that was killed can have left it.
-	if t.name == "" {
+// omission is a file or a directory whose changes a snapshot lacks.
+type omission struct {
+	Path  string `json:"path"`
+	Cause string `json:"cause"`
+}
+
+func (o omission) covers(name string) bool {
+	return name == o.Path || strings.HasPrefix(name, o.Path+"/")
+}
+
+func (t tracker) warnOfOmissions(omissions []omission) {
+	for _, each := range omissions {
+		shown := each.Path
+		if len(shown) > maxShownPathBytes {
+			shown = clip.Head(shown, maxShownPathBytes) + "…/" + path.Base(shown)
+		}
+		t.w.warn("%s %s, so changes to it are left out", shown, each.Cause)
+	}
+}
+
+// snapshot also updates m.AgentIndex. The caller holds the lock.
+func (t tracker) snapshot(ctx context.Context, m *marks) (snapshot, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, snapshotTimeout, errSnapshotTimeout)
+	defer cancel()
+	if err := t.w.RestoreAccess(); err != nil {
+		return snapshot{}, err
+	}
+	if t.name == "" && !t.initialised() {
+		if t.hasNoFiles() {
+			return snapshot{tree: git.EmptyTree}, nil
+		}
 		if err := t.initWithoutRepository(ctx); err != nil {
-			return "", err
+			return snapshot{}, err
 		}
 	}
 	if info, err := os.Lstat(t.dir); err != nil || !info.IsDir() { // The agent has removed it, or put a link there.
-		return t.git().Object(ctx, "hash-object", "-w", "-t", "tree", "--stdin")
+		tree, err := t.git().EmptyTree(ctx)
+		return snapshot{tree: tree}, err
 	}
-	rulesChanged, err := t.addAll(ctx)
+
+	t.removeIndexLock()
+	update, err := t.newIndexUpdate()
 	if err != nil {
-		return "", err
+		return snapshot{}, err
 	}
-	if index := t.agentIndexStamp(); rulesChanged || index != m.AgentIndex {
-		if err := t.syncIgnored(ctx, m.Base); err != nil {
-			return "", err
-		}
-		m.AgentIndex = index
+	defer update.root.Close()
+	if err := update.run(ctx); err != nil {
+		return snapshot{}, err
 	}
-	return t.workTreeGit().Object(ctx, "write-tree")
-}
-
-// addAll updates the tracker's index from the files, and reports whether a .gitignore has changed.
-func (t tracker) addAll(ctx context.Context) (bool, error) {
-	const maxNesting = 8
-	rulesChanged := false
-	for depth := 0; ; depth++ {
-		var stderr strings.Builder
-		runner := t.workTreeGit()
-		runner.Stderr = &stderr
-		added, addErr := runner.Text(ctx, "add", "--all", "--ignore-errors", "--verbose") // It adds what it can, and then fails.
-		rulesChanged = rulesChanged || strings.Contains(added, ".gitignore'")
-
-		nested := pathsIn(stderr.String(), nestedRepository)
-		if len(nested) == 0 || depth == maxNesting {
-			return rulesChanged, t.tolerateUnreadable(ctx, addErr, stderr.String())
+	if index := t.agentIndexStamp(); update.rulesChanged || index != m.AgentIndex {
+		leftOutBefore := len(update.leftOut)
+		if err := t.syncIgnored(ctx, m.Base, update); err != nil {
+			return snapshot{}, err
 		}
-		if err := t.trackNested(ctx, nested); err != nil {
-			return false, err
+		if len(update.leftOut) == leftOutBefore { // Otherwise the next snapshot has to try those files again.
+			m.AgentIndex = index
 		}
 	}
-}
-
-// tolerateUnreadable turns a failure of git add into warnings, if missing permissions are its only cause. Any other
-// cause, such as a full disk, stays an error.
-func (t tracker) tolerateUnreadable(ctx context.Context, addErr error, stderr string) error {
-	unreadable := pathsIn(stderr, unreadableFile)
-	if len(unreadable) == 0 || ctx.Err() != nil || strings.Count(stderr, "Permission denied") != len(unreadable) {
-		return addErr
-	}
-	for _, path := range unreadable {
-		t.w.warn("%s cannot be read, so changes to it are left out", path)
-	}
-	return nil
-}
-
-// trackNested makes git treat repositories that the agent has made within this one as plain directories. Git does that
-// for any directory in which its index has a file, so each gets a placeholder.
-func (t tracker) trackNested(ctx context.Context, dirs []string) error {
-	blob, err := t.workTreeGit().Object(ctx, "hash-object", "-w", "--stdin")
-	if err != nil {
-		return err
-	}
-	var entries []string
-	for _, dir := range dirs {
-		entries = append(entries, "100644 "+blob+"\t"+dir+"/.piloop-placeholder")
-	}
-	return t.workTreeGit().WithInputList(entries).Run(ctx, "update-index", "--add", "--replace", "-z", "--index-info")
+	tree, err := t.workTreeGit().Object(ctx, "write-tree")
+	return snapshot{tree: tree, leftOut: update.omissions()}, err
 }
 
 // ignoredFiles are files that are in an index although they match an ignore rule.
 type ignoredFiles struct {
-	// forced are in the agent's index.
-	forced []string
+	// unseen are only in the agent's index, to which it has added them by force.
+	unseen []string
 	// dropped are only in the tracker's index.
 	dropped []string
 }
@@ -122,21 +118,18 @@ func (t tracker) ignored(ctx context.Context) (ignoredFiles, error) {
 	if err != nil {
 		return ignoredFiles{}, err
 	}
-	return ignoredFiles{forced: forced, dropped: without(tracked, forced)}, nil
+	return ignoredFiles{unseen: without(forced, tracked), dropped: without(tracked, forced)}, nil
 }
 
 // syncIgnored adds the ignored files that the agent has added by force, and removes the agent's own files that it now
 // ignores. A file that the Session was provisioned with stays, because the patch would otherwise delete the user's.
-func (t tracker) syncIgnored(ctx context.Context, base string) error {
+func (t tracker) syncIgnored(ctx context.Context, base string, update *indexUpdate) error {
 	ignored, err := t.ignored(ctx)
 	if err != nil {
 		return err
 	}
-	if len(ignored.forced) > 0 {
-		err := t.workTreeGit().WithInputList(ignored.forced).Run(ctx, "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-		if err != nil {
-			return err
-		}
+	if err := update.apply(ctx, differences{changed: ignored.unseen}); err != nil {
+		return err
 	}
 	if len(ignored.dropped) == 0 {
 		return nil

@@ -67,6 +67,11 @@ func (s *Store) Layout(session string) (*Layout, error) {
 	return layout, nil
 }
 
+// HasLayout reports whether the Session has been provisioned on this disk.
+func (s *Store) HasLayout(session string) bool {
+	return exists(s.Workspace(session, Config{}).layoutPath())
+}
+
 // requireLayout is Layout for a caller that needs the Session to be provisioned.
 func (s *Store) requireLayout(session string) (*Layout, error) {
 	layout, err := s.Layout(session)
@@ -114,9 +119,8 @@ func (s *Store) Check() error {
 func (s *Store) Delete(session string) error {
 	release := s.cancelOperations(session)
 	defer release()
-	w := s.Workspace(session, Config{})
-	for _, dir := range []string{w.OwnDir(), w.tempDir(), w.private()} {
-		if err := removeAll(dir); err != nil {
+	for _, dir := range s.Workspace(session, Config{}).dirs() {
+		if err := disk.RemoveAll(dir); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -11,17 +12,18 @@ import (
 
 	"github.com/piloop/piloop/internal/git"
 	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/storage/disk"
 )
 
 // tracker takes snapshots of a repository's files, in a git directory that the agent cannot reach. So the snapshots
 // survive whatever the agent does to its own git directory: a commit, a rebase, or its removal.
-// A Session without repositories has one tracker with no name, for its whole work directory.
+// The tracker with no name has the files beside the repositories, or all files of a Session without any.
 type tracker struct {
 	w    *Workspace
 	name string
 	// dir holds the files.
 	dir string
-	// excludes are further patterns that the tracker with no name ignores.
+	// excludes are the entries of the work directory that the tracker with no name leaves to others.
 	excludes []string
 }
 
@@ -38,34 +40,60 @@ func (w *Workspace) tracker(name string) tracker {
 	return tracker{w: w, name: name, dir: filepath.Join(w.Dir(), name)}
 }
 
-// trackers returns one for each repository, or the tracker with no name if there is no repository.
+// trackers returns one for each repository, and then the tracker with no name.
 func (w *Workspace) trackers(layout *Layout) []tracker {
-	if len(layout.Repositories) == 0 {
-		return []tracker{w.tracker("")}
-	}
 	var all []tracker
 	for _, repository := range layout.Repositories {
 		all = append(all, w.tracker(repository.Name))
 	}
-	return all
+	return append(all, w.besideTracker(layout))
 }
 
-// allTrackers also covers the files beside the repositories.
-func (w *Workspace) allTrackers(layout *Layout) []tracker {
-	all := w.trackers(layout)
-	if len(layout.Repositories) == 0 {
-		return all
-	}
-	rest := w.tracker("")
+func (w *Workspace) besideTracker(layout *Layout) tracker {
+	t := w.tracker("")
+	t.excludes = []string{instructionsFile, patchDir}
 	for _, repository := range layout.Repositories {
-		rest.excludes = append(rest.excludes, "/"+repository.Name)
+		t.excludes = append(t.excludes, repository.Name)
 	}
-	return append(all, rest)
+	return t
 }
+
+// excludeOptions overrule any .gitignore of the agent's.
+func (t tracker) excludeOptions() (options []string) {
+	for _, name := range t.excludes {
+		options = append(options, "--exclude=/"+name)
+	}
+	return options
+}
+
+// hasNoFiles spares most Turns the git commands for the files beside their repositories.
+func (t tracker) hasNoFiles() bool {
+	entries, _ := os.ReadDir(t.dir) // A directory that is gone has none.
+	return !slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !slices.Contains(t.excludes, entry.Name()) })
+}
+
+// openDir first makes the directory readable, if the agent has taken that right away.
+func (t tracker) openDir() (*os.Root, error) {
+	work, err := os.OpenRoot(t.w.Dir())
+	if err != nil {
+		return nil, err
+	}
+	defer work.Close()
+	name := cmp.Or(t.name, ".")
+	if info, err := work.Lstat(name); err == nil && !disk.OwnerCanRead(info) {
+		if err := work.Chmod(name, info.Mode()|0o500); err != nil {
+			return nil, err
+		}
+	}
+	return work.OpenRoot(name)
+}
+
+// removeIndexLock is for the holder of the workspace's lock. Only a git that was killed can have left that file.
+func (t tracker) removeIndexLock() { _ = os.Remove(t.path("git", "index.lock")) }
 
 // path returns a path in the tracker's private directory.
 func (t tracker) path(parts ...string) string {
-	return t.w.private(append([]string{"tracking", "_" + t.name}, parts...)...)
+	return filepath.Join(append([]string{t.w.trackingDir(), "_" + t.name}, parts...)...)
 }
 
 // git works on the snapshots. It can read the work directory, but change nothing there.
@@ -112,7 +140,7 @@ func (t tracker) writeMarks(m marks) error { return writeJSON(t.path("marks.json
 // initFromCheckout starts tracking a fresh checkout. It links the checkout's objects and copies its index, so that
 // none of its files has to be read.
 func (t tracker) initFromCheckout(ctx context.Context) error {
-	if err := resetDir(t.path()); err != nil {
+	if err := disk.ResetDir(t.path()); err != nil {
 		return err
 	}
 	if err := filepath.WalkDir(t.agentPath(), t.copyGitEntry); err != nil {
@@ -146,17 +174,19 @@ func (t tracker) copyGitEntry(path string, entry fs.DirEntry, err error) error {
 	return nil
 }
 
-// initWithoutRepository makes the git directory of the tracker with no name, unless it exists.
+// initialised reports whether the tracker has its git directory.
+func (t tracker) initialised() bool {
+	_, err := os.Stat(t.path("git", "info", "exclude"))
+	return err == nil || t.name != ""
+}
+
+// initWithoutRepository makes the git directory of the tracker with no name. Its last file says that it is complete.
 func (t tracker) initWithoutRepository(ctx context.Context) error {
-	if _, err := os.Stat(t.path("git", "info", "exclude")); err == nil {
-		return nil
-	}
-	if err := os.MkdirAll(t.path("git"), 0o700); err != nil {
+	if err := disk.ResetDir(t.path("git")); err != nil {
 		return err
 	}
-	if err := t.git().Run(ctx, "init", "--quiet", "--bare"); err != nil {
+	if err := t.git().Run(ctx, "init", "--quiet", "--bare", "--object-format=sha1"); err != nil {
 		return err
 	}
-	excludes := slices.Concat(t.excludes, []string{"/" + instructionsFile, "/" + patchDir})
-	return writeTextFiles(t.path("git"), map[string]string{"info/exclude": strings.Join(excludes, "\n")})
+	return writeTextFiles(t.path("git"), map[string]string{"info/exclude": "# See excludeOptions."})
 }

@@ -193,12 +193,8 @@ func (t tracker) unpack(ctx context.Context, repository Repository) (string, err
 }
 
 func (t tracker) checkOutUpload(ctx context.Context, upload Upload) error {
-	format := "sha1"
-	if len(upload.Tree) == 64 {
-		format = "sha256"
-	}
 	runner := t.provisioningGit()
-	err := runner.Run(ctx, "init", "--quiet", "--object-format="+format, "--initial-branch="+cmp.Or(upload.Branch, "main"))
+	err := runner.Run(ctx, "init", "--quiet", git.FormatOption(upload.Tree), "--initial-branch="+cmp.Or(upload.Branch, "main"))
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/piloop/piloop/internal/sandbox/confine"
+	"github.com/piloop/piloop/internal/storage/disk"
 )
 
 // Config says what a Session's commands are allowed and given.
@@ -80,6 +81,22 @@ func (w *Workspace) tempDir() string {
 	digest := sha256.Sum256([]byte(w.session))
 	return filepath.Join(w.store.dataDir, "tmp", hex.EncodeToString(digest[:6]))
 }
+
+// dirs lists all directories of the Session.
+func (w *Workspace) dirs() []string { return []string{w.OwnDir(), w.tempDir(), w.private()} }
+
+// RestoreAccess undoes any chmod by which the agent has locked its owner out of one of the directories that piloop gives it.
+// What lies within them stays as the agent has left it.
+func (w *Workspace) RestoreAccess() error {
+	for _, dir := range []string{w.Dir(), w.OwnDir(), w.private("home"), w.tempDir()} {
+		if err := disk.GrantOwner(dir, 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Workspace) trackingDir() string { return w.private("tracking") }
 
 func (w *Workspace) layoutPath() string { return w.private("layout.json") }
 

@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"os"
 	"path/filepath"
 
@@ -25,7 +26,7 @@ var _ = Describe("An archive", func() {
 		Expect(err).NotTo(HaveOccurred())
 		defer root.Close()
 		var packed bytes.Buffer
-		Expect(Write(&packed, root, name)).To(Succeed())
+		Expect(Write(context.Background(), &packed, root, name)).To(Succeed())
 		return &packed
 	}
 
@@ -33,9 +34,24 @@ var _ = Describe("An archive", func() {
 		Expect(os.Symlink("run", filepath.Join(source, "app", "dist", "inside"))).To(Succeed())
 		Expect(os.Symlink("../secret", filepath.Join(source, "app", "dist", "outside"))).To(Succeed())
 
-		Expect(Extract(pack("app/dist"), target, "built")).To(ConsistOf(filepath.Join("built", "outside")))
+		Expect(Extract(pack("app/dist"), target, "built")).To(ConsistOf(HavePrefix(filepath.Join("built", "outside") + ": ")))
 		Expect(os.ReadFile(filepath.Join(target, "built", "inside"))).To(BeEquivalentTo("program"))
 		Expect(os.Stat(filepath.Join(target, "built", "run"))).To(HaveField("Mode()", os.FileMode(0o700)))
+	})
+
+	It("brings a repository's history, but nothing that makes git run a command", func() {
+		names := []string{".git/config", ".git/hooks/pre-commit", ".git/modules/lib/config", ".git/refs/heads/config", "lib/.git"}
+		for _, name := range names {
+			file := filepath.Join(source, "app", name)
+			Expect(os.MkdirAll(filepath.Dir(file), 0o755)).To(Succeed())
+			Expect(os.WriteFile(file, nil, 0o600)).To(Succeed())
+		}
+		Expect(Extract(pack("app"), target, "app")).To(ConsistOf(HavePrefix("app/.git/config: "), HavePrefix("app/.git/hooks: "),
+			HavePrefix("app/.git/modules/lib/config: "), HavePrefix("app/lib/.git: ")))
+		Expect(filepath.Glob(filepath.Join(target, "app", ".git", "*"))).To(ConsistOf(HaveSuffix("modules"), HaveSuffix("refs")))
+		Expect(filepath.Join(target, "app", ".git", "refs", "heads", "config")).To(BeARegularFile())
+
+		Expect(Extract(pack("app/.git/config"), target, "config")).To(BeEmpty())
 	})
 
 	It("leaves an existing file as it was if the stream breaks", func() {

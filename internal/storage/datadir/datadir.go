@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/piloop/piloop/internal/storage/stamp"
 )
 
 // ErrInUse means that a server holds the directory.
@@ -65,6 +67,12 @@ func (d Dir) Events() string { return d.join("events.db") }
 
 // DiskID holds an id that distinguishes this directory from any other of a node with the same name.
 func (d Dir) DiskID() string { return d.join("disk-id") }
+
+// Reserve holds room on the disk for when that is full.
+func (d Dir) Reserve() string { return d.join("reserve") }
+
+// LockID is the same for two paths only if the same lock guards them. So it tells a directory from its copy.
+func (d Dir) LockID() string { return stamp.FileID(d.serverLock().Path()) }
 
 // ServerLog is the output of a server that a client started in the background.
 func (d Dir) ServerLog() string { return d.join("server.log") }

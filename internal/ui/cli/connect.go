@@ -117,7 +117,7 @@ func (c *connection) loadKubeconfig() error {
 	if err != nil {
 		return fmt.Errorf("load the kubeconfig: %w", err)
 	}
-	c.config.WarningHandler = warningPrinter{}
+	c.config.WarningHandler = piloopclient.Warnings(printWarning)
 
 	c.server = c.config.Host
 	if c.isLocal() {
@@ -131,11 +131,7 @@ func (c *connection) loadKubeconfig() error {
 	return err
 }
 
-type warningPrinter struct{}
-
-func (warningPrinter) HandleWarningHeader(_ int, _, text string) {
-	fmt.Fprintln(os.Stderr, "Warning:", transcript.Safe(text))
-}
+func printWarning(text string) { fmt.Fprintln(os.Stderr, "Warning:", transcript.Safe(text)) }
 
 func (c *connection) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: c.namespace, Name: name}

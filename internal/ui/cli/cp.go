@@ -37,9 +37,9 @@ below its name. As with cp, a DESTINATION that is a directory gets the copy with
 			}
 			defer files.Close()
 			dir, name := copyDestination(source, args[1])
-			skipped, err := archive.Extract(files, dir, name)
-			for _, link := range skipped {
-				note(command, "Left out %s: it is a link that may lead out of the copy.", link)
+			leftOut, err := archive.Extract(files, dir, name)
+			for _, what := range leftOut {
+				note(command, "Left out %s.", what)
 			}
 			return err
 		},

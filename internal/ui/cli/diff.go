@@ -19,7 +19,8 @@ func newDiff() *cobra.Command {
 		Use:   "diff (session/NAME | turn/NAME)",
 		Short: "Print the agent's work as a patch",
 		Long: `Print what a Session, or one Turn, has changed, committed or not, as a patch that git apply
-takes at the top of your checkout. Files that git ignores are left out.`,
+takes at the top of your checkout. Files that git ignores are left out, and a warning names anything
+else that is. For the files beside the repositories, pass --repository . (a dot).`,
 		Example: `  piloop diff session/demo | git apply
   piloop diff turn/fix-test --repository app`,
 		ValidArgsFunction: target.completeReference(anySession, anyTurn),
@@ -51,7 +52,7 @@ func (c *connection) printDiff(ctx context.Context, subject reference, repositor
 		session = turn.SessionKey()
 		turnName = turn.Name
 	}
-	patch, err := c.Diff(ctx, session, turnName, repository)
+	patch, err := c.Diff(ctx, session, turnName, repository, printWarning)
 	if err != nil {
 		return err
 	}

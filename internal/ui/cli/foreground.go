@@ -33,9 +33,7 @@ func (v *viewer) runInForeground(ctx, interrupt context.Context, turn *v1alpha1.
 	defer unregister()
 
 	err := v.printTurn(ctx, turn, format)
-	if changed := turn.Status.FilesChanged; changed != nil && *changed > 0 {
-		note(v.command, "Files changed: %d. See them with: piloop diff%s session/%s", *changed, v.target.flags(), turn.Spec.SessionName)
-	}
+	v.noteChanges(turn)
 	if err != nil {
 		return err
 	}
@@ -44,6 +42,17 @@ func (v *viewer) runInForeground(ctx, interrupt context.Context, turn *v1alpha1.
 		return errors.Join(fmt.Errorf("turn/%s cannot start, and was cancelled. %s", turn.Name, piloopclient.Describe(turn)), cancelErr)
 	}
 	return outcomeError(turn, transcriptFile(format) != nil)
+}
+
+func (v *viewer) noteChanges(turn *v1alpha1.Turn) {
+	count := "not counted yet"
+	switch changed := turn.Status.FilesChanged; {
+	case turn.Status.LastSeq == 0 || turn.Status.Steered != "" || changed != nil && *changed == 0:
+		return
+	case changed != nil:
+		count = fmt.Sprint(*changed)
+	}
+	note(v.command, "Files changed: %s. See them with: piloop diff%s session/%s", count, v.target.flags(), turn.Spec.SessionName)
 }
 
 // outcomeError returns the command's result for a Turn that has finished.

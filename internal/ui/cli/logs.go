@@ -30,7 +30,8 @@ func newLogs() *cobra.Command {
 		ValidArgsFunction: opts.target.completeReference(anySession, anyTurn),
 	}
 	opts.target.addFlags(command)
-	command.Flags().BoolVarP(&opts.follow, "follow", "f", false, "go on printing events as they come; for a Turn, until it has finished")
+	command.Flags().BoolVarP(&opts.follow, "follow", "f", false,
+		"go on printing events as they come; for a Turn, until it has finished, and fail if it fails")
 	addFormatFlag(command, &opts.format, "text, or jsonl for one whole event on each line")
 	return command
 }
@@ -68,6 +69,9 @@ func (o *logsOptions) print(ctx context.Context, v *viewer, subject reference, o
 	}
 	if err := v.show(ctx, turn, show); err != nil {
 		return err
+	}
+	if o.follow {
+		return outcomeError(turn, o.format.name == formatText)
 	}
 	if !hasStarted(turn) {
 		note(v.command, "turn/%s has not started, so it has no events. %s", turn.Name, piloopclient.Describe(turn))

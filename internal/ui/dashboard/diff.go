@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,6 +24,8 @@ type diff struct {
 	// Cut says that there is more.
 	Cut     bool
 	Failure string
+	// LeftOut has the node's warnings.
+	LeftOut []string
 
 	lines int
 }
@@ -45,7 +48,7 @@ func (d *Dashboard) diff(ctx context.Context, page *sessionPage) diff {
 		repositories = []v1alpha1.RepositoryStatus{{}} // No name stands for the work directory itself.
 	}
 	for _, repository := range repositories {
-		patch, err := d.api.Diff(ctx, page.key(), page.Turn, repository.Name)
+		patch, err := d.api.Diff(ctx, page.key(), page.Turn, repository.Name, all.noteLeftOut)
 		if err != nil {
 			all.Failure = err.Error()
 			continue
@@ -58,6 +61,13 @@ func (d *Dashboard) diff(ctx context.Context, page *sessionPage) diff {
 		all.add(repository.Name, string(text)) // What came before a failure is still worth showing.
 	}
 	return all
+}
+
+// noteLeftOut drops a repetition. Each repository's diff warns of the files beside the repositories.
+func (d *diff) noteLeftOut(warning string) {
+	if !slices.Contains(d.LeftOut, warning) {
+		d.LeftOut = append(d.LeftOut, warning)
+	}
 }
 
 // add parses a patch. It accepts a patch that has been cut off, which a library's parser would refuse.

@@ -114,7 +114,7 @@ func (d *Dashboard) readWindow(ctx context.Context, query piloopclient.Query, be
 			w.Failure = err.Error()
 			break
 		}
-		if record.Seq == before {
+		if before != 0 && record.Seq >= before {
 			w.Next = record.Seq
 			break
 		}
@@ -127,6 +127,16 @@ func (d *Dashboard) readWindow(ctx context.Context, query piloopclient.Query, be
 	return w
 }
 
+// windowBefore steps over a gap that lost Turns have left in the log.
+func (d *Dashboard) windowBefore(ctx context.Context, session client.ObjectKey, before int64) window {
+	last := before - 1
+	next := d.readWindow(ctx, piloopclient.Query{Session: session, After: last}, before+1)
+	if len(next.Entries) > 0 && next.Entries[0].Follows != nil {
+		last = *next.Entries[0].Follows
+	}
+	return d.readWindow(ctx, piloopclient.Query{Session: session, After: max(last-windowEvents, 0)}, before)
+}
+
 // earlier serves the window before the events that a page already has.
 func (d *Dashboard) earlier(w http.ResponseWriter, r *http.Request) error {
 	before, err := strconv.ParseInt(r.URL.Query().Get("before"), 10, 64)
@@ -136,8 +146,7 @@ func (d *Dashboard) earlier(w http.ResponseWriter, r *http.Request) error {
 	if _, err := d.sessionOf(r); err != nil {
 		return err
 	}
-	query := piloopclient.Query{Session: keyOf(r), After: max(before-1-windowEvents, 0)}
-	earlier := d.readWindow(r.Context(), query, max(before, 1))
+	earlier := d.windowBefore(r.Context(), keyOf(r), max(before, 1))
 	if earlier.Failure != "" {
 		http.Error(w, earlier.Failure, http.StatusBadGateway)
 		return nil

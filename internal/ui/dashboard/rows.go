@@ -50,7 +50,7 @@ func (s sessionRow) Notices() []metav1.Condition {
 	var notices []metav1.Condition
 	for _, c := range s.Status.Conditions {
 		shown := slices.ContainsFunc(notices, func(notice metav1.Condition) bool { return notice.Reason == c.Reason })
-		if !shown && (reportsProblem(c) || c.Reason == reason.LeaseRecovered) {
+		if !shown && (reportsProblem(c) || c.Reason == reason.LeaseRecovered || c.Reason == reason.TurnsLost) {
 			notices = append(notices, c)
 		}
 	}

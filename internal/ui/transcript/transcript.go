@@ -129,7 +129,7 @@ func (w *Writer) render(event events.Event) {
 		w.output(event, foldEnd)
 	case events.ContextCompacted:
 		w.paragraph(dim, "· ", "", "The conversation was compacted.")
-	case events.ContinuityNotice, events.Notice:
+	case events.ContinuityNotice, events.TurnsLost, events.Notice:
 		w.paragraph(dim, "· ", "  ", event.Text())
 	case events.SessionError:
 		w.failure(event.Error)

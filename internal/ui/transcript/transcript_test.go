@@ -33,7 +33,7 @@ var _ = Describe("Writer", func() {
 			list, events.NewToolResult(list.ID, "1\n2\n3\n4\n5\n6\n7\n8\n9\n", false),
 			read, events.NewToolResult(read.ID, "No such file", true),
 			events.NewText(events.AgentMessage, "Nothing."),
-			events.NewIdle("completed", false),
+			events.NewIdle("completed"),
 		)).To(Equal(`> Look.
 > Closely.
 
