@@ -21,7 +21,7 @@ func (n *Node) Record(ctx context.Context, uid types.UID) (*events.TurnRecord, e
 	record, err := n.services.Log.Turn(ctx, string(uid))
 	// No Turn starts on a damaged log or in a deleted Session, so to report no record cannot make one run twice.
 	if err != nil && n.logIsDamaged() || record != nil && n.isAbandoned(record) {
-		return nil, nil //nolint:nilerr // CheckLog reports the damage.
+		return nil, nil
 	}
 	return record, err
 }
