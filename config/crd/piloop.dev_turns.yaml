@@ -240,6 +240,11 @@ spec:
                 U+FFFF, which kubectl cannot print; remove it
               optionalOldSelf: true
               rule: oldSelf.hasValue() || !self.prompt.matches(r'[\x7F-\x84\x86-\x9F\x{FFFE}\x{FFFF}]')
+            - fieldPath: .verify
+              message: has a control character from U+007F to U+009F, or U+FFFE or
+                U+FFFF, which kubectl cannot print; remove it
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || !has(self.verify) || !self.verify.matches(r'[\x7F-\x84\x86-\x9F\x{FFFE}\x{FFFF}]')
             - fieldPath: .after
               message: cannot change; create another Turn
               rule: has(self.after) == has(oldSelf.after) && (!has(self.after) ||

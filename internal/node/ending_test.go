@@ -35,7 +35,7 @@ var _ = Describe("a Turn whose changes take long to count", func() {
 			if err := os.WriteFile(filepath.Join(run.WorkDir, "file"), nil, 0o600); err != nil {
 				return err
 			}
-			return calls(run, 1, `{}`, func(int) string { return "" })
+			return calls(run, 1, `{}`, 0, func(int) string { return "" })
 		})))
 		Eventually(eventTypes).WithArguments("a", "t").Should(ContainElement(events.AgentMessage))
 		Eventually(func() (*events.TurnRecord, error) {
@@ -61,13 +61,16 @@ var _ = Describe("a Turn whose changes take long to count", func() {
 })
 
 // calls records so many calls with one input, and then an answer.
-func calls(run *fake.Run, count int, input string, result func(call int) string) error {
+func calls(run *fake.Run, count int, input string, took time.Duration, result func(call int) string) error {
 	for call := range count {
+		calledAt := time.Now()
 		toolUseID, err := run.Use("bash", input)
 		if err != nil {
 			return err
 		}
-		if err := run.Sink.Append(events.NewToolResult(toolUseID, result(call), false)); err != nil {
+		event := events.NewToolResult(toolUseID, result(call), false)
+		event.ProcessedAt = calledAt.Add(took)
+		if err := run.Sink.Append(event); err != nil {
 			return err
 		}
 	}
@@ -77,7 +80,7 @@ func calls(run *fake.Run, count int, input string, result func(call int) string)
 var _ = DescribeTable("A Turn that repeats a call", func(count int, input string, result func(int) string, code string) {
 	startNode(node.Limits{MaxTurns: 1})
 	provisionSessions("a")
-	prompt := fakeEngine.On("t", func(_ context.Context, run *fake.Run) error { return calls(run, count, input, result) })
+	prompt := fakeEngine.On("t", func(_ context.Context, run *fake.Run) error { return calls(run, count, input, 0, result) })
 	Expect(run(aJob("a", prompt))).To(And(have.Reason(code), HaveField("Totals.Requests", BeNumerically(">=", 20))))
 },
 	Entry("19 times goes on", 19, `{"command":"ls"}`, sameResult, reason.Completed),
@@ -85,9 +88,18 @@ var _ = DescribeTable("A Turn that repeats a call", func(count int, input string
 	Entry("with other results goes on", 25, `{"command":"ls"}`, func(call int) string { return fmt.Sprint(call / 19) }, reason.Completed),
 	Entry("whose results differ only in the file of a long output is stuck", 25, `{"command":"ls"}`,
 		func(call int) string { return fmt.Sprintf("Full output: /tmp/pi-bash-%016x.log", call) }, reason.AgentStuck),
-	Entry("that sleeps is a poll", 25, `{"command":"sleep 0.5; ls"}`, sameResult, reason.Completed),
-	Entry("that sleeps in Python is a poll", 25, `{"command":"python3 -c 'import time; time.sleep(1)'"}`, sameResult, reason.Completed),
-	Entry("that only mentions sleep is stuck", 25, `{"command":"grep sleep main.go"}`, sameResult, reason.AgentStuck),
+)
+
+var _ = DescribeTable("A call that is repeated", func(input string, took time.Duration, code string) {
+	startNode(node.Limits{MaxTurns: 1})
+	provisionSessions("a")
+	prompt := fakeEngine.On("t", func(_ context.Context, run *fake.Run) error { return calls(run, 25, input, took, sameResult) })
+	Expect(run(aJob("a", prompt))).To(have.Reason(code))
+},
+	Entry("is a poll if it sleeps", `{"command":"sleep 0.9; ls"}`, 900*time.Millisecond, reason.Completed),
+	Entry("is a poll if it sleeps in Python", `{"command":"python3 -c 'time.sleep(.9)'"}`, 900*time.Millisecond, reason.Completed),
+	Entry("is a poll if a script of it takes its time", `{"command":"sh poll.sh"}`, 2*time.Second, reason.Completed),
+	Entry("is no poll if it only looks for a sleep", `{"command":"grep 'sleep 1' poll.sh"}`, time.Millisecond, reason.AgentStuck),
 )
 
 func sameResult(int) string { return "same" }

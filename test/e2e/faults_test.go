@@ -19,6 +19,7 @@ import (
 	"github.com/piloop/piloop/test/have"
 	"github.com/piloop/piloop/test/pieces"
 	"github.com/piloop/piloop/test/rig"
+	"github.com/piloop/piloop/test/scripted"
 )
 
 var faultRounds = flag.Int("faults", 0, "how many faults the chaos spec causes, one after the other on one machine")
@@ -151,6 +152,18 @@ var diskFaults = []fault{
 		r.await(waiting, have.Waiting(reason.DiskPressure))
 		Expect(r.Delete(ctx, hog)).To(Succeed())
 		r.await(waiting, have.Succeeded())
+	}},
+	{name: "an agent that uses up the disk's files", cause: func(r *faultRun) {
+		Expect(r.run(r.newSession(), r.doing("seq 9000 | xargs touch"))).To(have.Ended(v1alpha1.TurnFailed, reason.DiskFull))
+		r.stop()
+		r.restart()
+	}},
+	{name: "an answer that is too large for the disk", cause: func(r *faultRun) {
+		filler := r.newSession()
+		r.work(filler, "head -c 20M /dev/zero >$TMPDIR/large")
+		answer := scripted.Say(slices.Repeat([]string{strings.Repeat("word ", 200_000)}, 15)...)
+		Expect(r.run(r.newSession(), script(answer))).To(have.Ended(v1alpha1.TurnFailed, reason.DiskFull))
+		r.work(filler, "true")
 	}},
 	{name: "another program that fills the disk while the server is stopped", cause: func(r *faultRun) {
 		session := r.newSession()
@@ -291,10 +304,11 @@ func awkward(name, script, leftOut string) fault {
 			if leftOut == "" {
 				Expect(stderr(diff)).To(BeEmpty())
 			} else {
-				Expect(rig.Lines(stderr(diff))).To(HaveExactElements(ContainSubstring(leftOut)))
+				named := slices.DeleteFunc(rig.Lines(stderr(diff)), func(line string) bool { return strings.Contains(line, ".ps1") })
+				Expect(named).To(HaveExactElements(ContainSubstring(leftOut)))
 			}
 		}
-		if !strings.Contains(script, "truncate") { // Its copy would be all zeros, and large.
+		if !strings.Contains(script, "truncate") { // To send 2 GB of zeros takes long.
 			copied := tempDir()
 			succeeds(r.Command("cp", "session/"+session.Name+":.", copied))
 			Expect(read(copied, "app/src/file")).To(Equal("two\n"))
@@ -313,6 +327,8 @@ var agentFaults = []fault{
 	awkward("a directory of mode 000", "mkdir app/closed; touch app/closed/file; chmod 0 app/closed", "closed cannot be read"),
 	awkward("a read-only directory whose name is not UTF-8", `mkdir app/$'\xff'; touch app/$'\xff'/file; chmod 500 app/$'\xff'`, ""),
 	awkward("a file that git refuses", "mkdir -p app/fixtures/.GIT; touch app/fixtures/.GIT/config", "fixtures/.GIT/config is refused"),
+	awkward("many files that git cannot convert", "cd app; echo '*.ps1 text working-tree-encoding=UTF-16' >.gitattributes; "+
+		"for i in {1..21}; do echo plain >$i.ps1; done", "is left out likewise"),
 	awkward("a path beyond PATH_MAX", "cd app; long=$(printf %0200d 0); for i in {1..25}; do mkdir $long; cd $long; done; touch end",
 		"too long for git"),
 	awkward("a file beside the repository", "echo notes >notes.md", "notes.md is beside the repository"),

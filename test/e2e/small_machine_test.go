@@ -24,7 +24,7 @@ func newSmallMachine() *rig.Host {
 	home := tempDir()
 	disk := filepath.Join(home, ".local", "state")
 	Expect(os.MkdirAll(disk, 0o700)).To(Succeed())
-	const mountAndWait = `mount -t tmpfs -o size=64m,mode=700 tmpfs "$0" && echo mounted && exec "$@" cat`
+	const mountAndWait = `mount -t tmpfs -o size=64m,nr_inodes=8000,mode=700 tmpfs "$0" && echo mounted && exec "$@" cat`
 	command := exec.CommandContext(ctx, "unshare",
 		slices.Concat([]string{"--map-root-user", "--mount", "sh", "-c", mountAndWait, disk}, withoutPrivileges)...)
 	_, err := command.StdinPipe() // The process ends with this one.

@@ -38,6 +38,9 @@ var stateMigrations = []string{
 // etcdVersion is what kine claims to be. The API server picks its watch features by it.
 const etcdVersion = "3.6.11"
 
+// lastCompactionTimeout bounds the removal of old versions of objects as the server stops.
+const lastCompactionTimeout = time.Second
+
 // store speaks etcd's protocol on top of SQLite. It listens in memory only, because that protocol
 // has no authentication and the agent's tools run as the same user.
 type store struct {
@@ -77,6 +80,11 @@ func startStore(ctx context.Context, path string) (*store, error) {
 	background.Go(func() { _ = server.Serve(listener) }) // It returns when stopped.
 	stop := func() {
 		server.Stop()
+		// The API server compacts only after minutes, so the file of a server that never runs for that long would keep growing.
+		giveUp := time.AfterFunc(lastCompactionTimeout, cancel)
+		defer giveUp.Stop()
+		revision, _ := backend.CurrentRevision(ctx)
+		_, _ = backend.Compact(ctx, revision) // What is left is for the next server.
 		cancel()
 		background.Wait()
 		_ = db.Close() // It has only been read from.

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -71,7 +72,8 @@ func Ensure(ctx context.Context, dir datadir.Dir, purpose Purpose) (info Info, s
 		select {
 		case <-exited:
 			output, _ := os.ReadFile(dir.ServerLog()) // It only adds to the message.
-			return false, fmt.Errorf("the server did not start:\n%s", strings.TrimSpace(string(output)))
+			cause := cmp.Or(strings.TrimSpace(string(output)), "Its log is empty, as on a full disk. piloop up shows the cause.")
+			return false, fmt.Errorf("the server did not start:\n%s", cause)
 		default:
 			return false, nil
 		}

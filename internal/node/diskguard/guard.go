@@ -95,6 +95,15 @@ func (g *Guard) CheckRoom() error {
 	return nil
 }
 
+// CheckFits returns a problem unless so many bytes can be written without making the disk full. It is for large writes of the
+// node agent's own, which the Guard could not stop.
+func (g *Guard) CheckFits(bytes int64) error {
+	if now, err := g.level(); err == nil && bytes > now.free-now.margin {
+		return errFull
+	}
+	return nil
+}
+
 // Watch lets the Guard stop a Session's work, until end is called. end makes a last check, so it may call stop too.
 func (g *Guard) Watch(session string, stop func(cause error)) (end func()) {
 	const fileClockLag = 20 * time.Millisecond

@@ -161,6 +161,9 @@ func (r *recorder) store(entries []events.HistoryEntry, batch []events.Event) er
 	if err := r.clean(batch); err != nil {
 		return err
 	}
+	if err := r.checkFits(entries, batch); err != nil {
+		return err
+	}
 	err := awaitRoom(r.running, func() error { return r.services.Log.AppendHistory(r.initial.Session, entries, batch...) })
 	if err != nil {
 		return problem.OrStorageFailed(err)

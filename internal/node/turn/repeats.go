@@ -15,8 +15,9 @@ import (
 const (
 	// maxRepeats is how many identical calls in a row, with identical results, end a Turn.
 	maxRepeats = 20
-	// minWait is how long a call must take to count as waiting for something, if it does not say that it sleeps.
-	minWait = 5 * time.Second
+	// A call counts as waiting for something if it takes minWait, or minSleep if it also says that it sleeps.
+	minWait  = time.Second
+	minSleep = 50 * time.Millisecond
 )
 
 // sleeps matches sleep 2, sleep "$delay", time.sleep(0.5) and the like, in a call's JSON.
@@ -31,7 +32,7 @@ type repeats struct {
 
 // add takes a call that has its result. A call that waits is a poll, which may well have the same result many times.
 func (r *repeats) add(use, result events.Event) {
-	if sleeps.Match(use.Input) || result.ProcessedAt.Sub(use.ProcessedAt) >= minWait {
+	if took := result.ProcessedAt.Sub(use.ProcessedAt); took >= minWait || took >= minSleep && sleeps.Match(use.Input) {
 		*r = repeats{}
 		return
 	}

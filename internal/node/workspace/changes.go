@@ -15,6 +15,8 @@ type change struct {
 	LeftOut []omission `json:"leftOut,omitempty"`
 	// Dropped says that Tidy has removed the content of the files.
 	Dropped bool `json:"dropped,omitempty"`
+	// DroppedObjects has the ids of the large files, if Tidy has removed only those.
+	DroppedObjects []string `json:"droppedObjects,omitempty"`
 }
 
 const (

@@ -90,8 +90,12 @@ func (t tracker) writePatch(ctx context.Context, made change, out io.Writer) err
 	if made.From == made.To {
 		return nil
 	}
-	return t.git().Stream(ctx, out,
-		"diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", made.From, made.To)
+	pathspecs, err := t.excludeDropped(ctx, made)
+	if err != nil {
+		return err
+	}
+	args := []string{"diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", made.From, made.To, "--"}
+	return t.git().WithEnv("GIT_LITERAL_PATHSPECS=0").Stream(ctx, out, append(args, pathspecs...)...)
 }
 
 // Checkout returns the repository with this name, as checkout does.

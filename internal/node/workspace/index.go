@@ -25,8 +25,6 @@ const (
 	maxPathBytes = 4095
 	// maxNesting bounds the repositories within repositories that are looked into.
 	maxNesting = 8
-	// maxRefusals bounds the search for files on which git fails. With more, the fault is not in the files.
-	maxRefusals = 20
 )
 
 // The causes for which a path is left out. Each follows the path in a sentence.
@@ -35,6 +33,7 @@ const (
 	causeTooLong    = "has a path that is too long for git"
 	causeTooLarge   = "is over 100 MiB"
 	causeNoRoom     = "has no room for a copy on the node's disk"
+	causeDropped    = "was dropped from this Turn's diff to save disk space"
 	causeRefused    = "is refused by git"
 )
 
@@ -44,8 +43,7 @@ type indexUpdate struct {
 	tracker
 	root *os.Root
 	// room is how much the snapshots may still grow.
-	room     int64
-	refusals int
+	room int64
 
 	// leftOut has the cause for each file or directory whose changes are not in the index.
 	leftOut map[string]string
@@ -254,11 +252,10 @@ func (u *indexUpdate) add(ctx context.Context, files []string) error {
 		u.leaveOut(causeRefused, ignoredPaths(stderr.String())...)
 		return nil
 	}
-	if _, exited := errors.AsType[*sandbox.ExitError](err); !exited || problem.IsDiskFull(err) || u.refusals == maxRefusals {
+	if _, exited := errors.AsType[*sandbox.ExitError](err); !exited || problem.IsDiskFull(err) {
 		return err
 	}
 	if len(files) == 1 {
-		u.refusals++
 		u.leaveOut(causeRefused, files[0])
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/piloop/piloop/internal/git"
@@ -104,7 +103,9 @@ func (p *packer) listChanges(ctx context.Context) error {
 		}
 		for side := range 2 {
 			mode, id := fields[side], fields[2+side]
-			if _, isRequired := p.required[id]; !isRequired && mode != git.AbsentMode && mode != git.SubmoduleMode {
+			_, isRequired := p.required[id]
+			isStored := mode != git.AbsentMode && mode != git.SubmoduleMode && !slices.Contains(p.changes[current].DroppedObjects, id)
+			if isStored && !isRequired {
 				p.changes[current].objects[id] = name
 			}
 		}
@@ -163,48 +164,4 @@ func (p *packer) removeLooseObjects() error {
 		}
 	}
 	return nil
-}
-
-// dropChangesBeyond keeps the smallest changes, up to a sum of bytes before compression.
-func (p *packer) dropChangesBeyond(ctx context.Context, allowance int64) error {
-	sizes, err := p.sizesOfChanges(ctx)
-	if err != nil {
-		return err
-	}
-	slices.SortFunc(p.changes, func(a, b packedChange) int { return cmp.Compare(sizes[a.turnUID], sizes[b.turnUID]) })
-	var kept []packedChange
-	for _, made := range p.changes {
-		allowance -= sizes[made.turnUID]
-		if allowance >= 0 {
-			kept = append(kept, made)
-			continue
-		}
-		made.Dropped = true
-		if err := writeJSON(p.changePath(made.turnUID), made.change); err != nil {
-			return err
-		}
-	}
-	if len(kept) == len(p.changes) {
-		return nil
-	}
-	p.changes = kept
-	return p.pack(ctx)
-}
-
-// sizesOfChanges returns the bytes in each change's objects, by the UID of its Turn.
-func (p *packer) sizesOfChanges(ctx context.Context) (map[string]int64, error) {
-	var input strings.Builder
-	for _, made := range p.changes {
-		for id := range made.objects {
-			input.WriteString(id + " " + made.turnUID + "\n")
-		}
-	}
-	listed, err := p.git().WithInput(input.String()).Text(ctx, "cat-file", "--batch-check=%(objectsize) %(rest)")
-	sizes := map[string]int64{}
-	for line := range strings.Lines(listed) {
-		size, turnUID, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		bytes, _ := strconv.ParseInt(size, 10, 64) // git prints a number.
-		sizes[turnUID] += bytes
-	}
-	return sizes, err
 }

@@ -81,7 +81,7 @@ var _ = Describe("Tidy", func() {
 	turn := func(ctx context.Context, uid, script string) (total int64) {
 		GinkgoHelper()
 		f.edit(script)
-		Expect(f.RecordChanges(ctx, uid)).To(Equal(1))
+		Expect(f.RecordChanges(ctx, uid)).To(BeNumerically(">", 0))
 		total, err := f.Tidy(ctx)
 		Expect(err).NotTo(HaveOccurred())
 		Expect(disk.Bytes(ctx, f.private())).To(BeNumerically("<", max(2*disk.Bytes(ctx, f.Dir()), minSnapshotBytes)))
@@ -98,12 +98,14 @@ var _ = Describe("Tidy", func() {
 	})
 
 	It("drops a file that is gone, and keeps all that does not need it", func(ctx context.Context) {
-		turn(ctx, "first", "head -c 5M /dev/urandom >large")
+		turn(ctx, "first", "head -c 5M /dev/urandom >large; echo note >note")
+		turn(ctx, "many", "mkdir many; for i in $(seq 30); do head -c 200K /dev/urandom >many/$i; done")
 		turn(ctx, "small", "echo two >a")
 		turn(ctx, "other", "echo three >a")
-		Expect(turn(ctx, "removal", "rm -rf large .git")).To(BeNumerically("<", 1<<20))
+		Expect(turn(ctx, "removal", "rm -rf large many note .git")).To(BeNumerically("<", 1<<20))
 
-		Expect(f.Diff(ctx, "", Span{TurnUID: "first"}, io.Discard)).To(MatchError(ContainSubstring("were dropped")))
+		Expect(f.Diff(ctx, "", Span{TurnUID: "many"}, io.Discard)).To(MatchError(ContainSubstring("were dropped")))
+		Expect(f.changedFiles(ctx, Span{TurnUID: "first"})).To(Equal([]string{"note"}))
 		Expect(f.changedFiles(ctx, Span{TurnUID: "small"})).To(Equal([]string{"a"}))
 		Expect(f.changedFiles(ctx, Span{})).To(Equal([]string{"a"}))
 		Expect(f.Push(ctx, Push{Branch: "work"}, f.serve(func() {}))).Error().NotTo(HaveOccurred())

@@ -12,12 +12,13 @@ const minSnapshotBytes = 4 << 20
 
 // Written returns the room that those of a Session's files take which have changed since a time.
 func (s *Store) Written(ctx context.Context, session string, since time.Time) int64 {
-	counter := disk.Counter{Since: since}
+	const blockBytes = 4096 // Enough empty files fill a disk too.
+	counter := disk.Counter{Since: since, MinBytes: blockBytes}
 	return counter.Add(ctx, s.Workspace(session, Config{}).dirs()...)
 }
 
 // Tidy keeps the snapshots to about one and a half times the size of the work directory. It packs them, and if that is not enough,
-// drops the largest changes of Turns. What the diff of the whole Session needs always stays.
+// drops the large files, or all, of the largest changes of Turns. What the diff of the whole Session needs always stays.
 //
 // It returns the room that all of the Session's files then take, also beside an error.
 func (w *Workspace) Tidy(ctx context.Context) (bytes int64, err error) {

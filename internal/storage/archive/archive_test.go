@@ -9,6 +9,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/piloop/piloop/internal/storage/disk"
 )
 
 var _ = Describe("An archive", func() {
@@ -52,6 +54,13 @@ var _ = Describe("An archive", func() {
 		Expect(filepath.Join(target, "app", ".git", "refs", "heads", "config")).To(BeARegularFile())
 
 		Expect(Extract(pack("app/.git/config"), target, "config")).To(BeEmpty())
+	})
+
+	It("keeps the holes of a sparse file", func() {
+		Expect(os.Truncate(filepath.Join(source, "app", "dist", "run"), 8<<20)).To(Succeed())
+		Expect(Extract(pack("app/dist/run"), target, "run")).To(BeEmpty())
+		Expect(os.Stat(filepath.Join(target, "run"))).
+			To(And(HaveField("Size()", int64(8<<20)), WithTransform(disk.Allocated, BeNumerically("<", 1<<20))))
 	})
 
 	It("leaves an existing file as it was if the stream breaks", func() {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -113,8 +114,8 @@ func extractFile(root *os.Root, name string, header *tar.Header, content io.Read
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
-	err = errors.Join(err, file.Close())
+	_, err = io.Copy(sparseWriter{file}, content)
+	err = errors.Join(err, file.Truncate(header.Size), file.Close())
 	if err == nil {
 		err = root.Rename(draft, name)
 	}
@@ -122,4 +123,15 @@ func extractFile(root *os.Root, name string, header *tar.Header, content io.Read
 		return errors.Join(err, root.Remove(draft))
 	}
 	return nil
+}
+
+// sparseWriter leaves a hole in place of a piece that is all zeros, since tar's writer fills holes in.
+type sparseWriter struct{ file *os.File }
+
+func (w sparseWriter) Write(piece []byte) (int, error) {
+	if bytes.Count(piece, []byte{0}) < len(piece) {
+		return w.file.Write(piece)
+	}
+	_, err := w.file.Seek(int64(len(piece)), io.SeekCurrent)
+	return len(piece), err
 }

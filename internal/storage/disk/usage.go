@@ -27,6 +27,8 @@ func Allocated(info fs.FileInfo) int64 { return detailsOf(info).bytes }
 type Counter struct {
 	// Since, if set, leaves out the files that have not changed since then.
 	Since time.Time
+	// MinBytes is the least that a file counts for.
+	MinBytes int64
 
 	seen map[fileID]bool
 }
@@ -45,7 +47,7 @@ func (c *Counter) Add(ctx context.Context, dirs ...string) (bytes int64) {
 		if file.links > 1 && !entry.IsDir() {
 			c.seen[file.id] = true
 		}
-		bytes += file.bytes
+		bytes += max(file.bytes, c.MinBytes)
 		return nil
 	}}
 	for _, dir := range dirs {
