@@ -39,6 +39,10 @@ var Kinds = []Kind{
 		Namespaced: true, Object: &Agent{}, List: &AgentList{},
 	},
 	{
+		Name: "Ledger", Singular: "ledger", Plural: "ledgers", ShortName: "pled",
+		Namespaced: true, Object: &Ledger{}, List: &LedgerList{},
+	},
+	{
 		Name: "Settings", Singular: "setting", Plural: "settings", ShortName: "pset",
 		Object: &Settings{}, List: &SettingsList{},
 	},

@@ -279,6 +279,9 @@ type Usage struct {
 	// costUSD is the cost of the requests to models with prices. Unset if there was none.
 	// +optional
 	CostUSD USD `json:"costUSD,omitempty"`
+	// partlyPriced says that costUSD leaves out requests to models without prices.
+	// +optional
+	PartlyPriced bool `json:"partlyPriced,omitempty"`
 	// estimated says that piloop has estimated some of the tokens, since the provider did not count them.
 	// +optional
 	Estimated bool `json:"estimated,omitempty"`

@@ -454,6 +454,10 @@ spec:
                       included.
                     format: int64
                     type: integer
+                  partlyPriced:
+                    description: partlyPriced says that costUSD leaves out requests
+                      to models without prices.
+                    type: boolean
                   requests:
                     description: requests is the number of model requests.
                     format: int64

@@ -16,6 +16,7 @@ rules:
   # Some clusters ask for delete before a Turn can be given an owner. The restriction refuses any deletion.
   - {apiGroups: [piloop.dev], resources: [turns], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [piloop.dev], resources: [nodeagents/status, sessions/status, turns/status], verbs: [update]}
+  - {apiGroups: [piloop.dev], resources: [ledgers], verbs: [get, create, update]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   # For its Node's labels, and to see it cordoned.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

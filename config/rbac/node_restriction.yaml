@@ -23,6 +23,7 @@ spec:
       message: a node agent may write only what is its own node's, with a token that is bound to that node
       expression: >-
         variables.node != '' && (
+          request.kind.kind == 'Ledger' ? variables.node in object.booked :
           request.kind.kind == 'Lease' ? object.metadata.name == 'piloop-node-' + variables.node :
           request.kind.kind == 'NodeAgent' ? object.metadata.name == variables.node :
           oldObject == null || [oldObject, object].all(each, each.?status.?nodeName.orValue('') == variables.node))
@@ -35,7 +36,7 @@ spec:
           (request.kind.kind == 'Session' ? has(object.spec.parent) : object.spec.sessionName == object.metadata.name))
     - reason: Forbidden
       message: a node agent may change no spec
-      expression: request.kind.kind == 'Lease' || oldObject == null || object.spec == oldObject.spec
+      expression: request.kind.kind in ['Lease', 'Ledger'] || oldObject == null || object.spec == oldObject.spec
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

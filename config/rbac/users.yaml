@@ -5,7 +5,7 @@ metadata:
   name: piloop-view
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-  - {apiGroups: [piloop.dev], resources: [agents, sessions, turns, settings, nodeagents], verbs: [get, list, watch]}
+  - {apiGroups: [piloop.dev], resources: [agents, sessions, turns, ledgers, settings, nodeagents], verbs: [get, list, watch]}
   - {apiGroups: [subresources.piloop.dev], resources: [sessions/log], verbs: [get]}
 ---
 # It adds to piloop-view, as edit includes view.

@@ -46,10 +46,10 @@ type Member struct {
 // Setup adds the reconcilers to a manager.
 func Setup(mgr ctrl.Manager, options Options) error {
 	shared := reconciler{Options: options, recovery: &recovery{}}
-	return errors.Join(setupNodeAgent(mgr, shared), setupSession(mgr, shared), setupTurn(mgr, shared))
+	return errors.Join(setupNodeAgent(mgr, shared), setupSession(mgr, shared), setupTurn(mgr, shared), setupLedger(mgr, shared))
 }
 
-// reconciler is what the three reconcilers have in common.
+// reconciler is what the reconcilers have in common.
 type reconciler struct {
 	Options
 	recovery *recovery

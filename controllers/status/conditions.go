@@ -123,6 +123,7 @@ func usage(totals events.Totals) *v1alpha1.Usage {
 		CacheReadTokens:  totals.CacheReadTokens,
 		CacheWriteTokens: totals.CacheWriteTokens,
 		Estimated:        totals.Estimated,
+		PartlyPriced:     totals.PartlyPriced,
 	}
 	if totals.Priced {
 		usage.CostUSD = plan.USD(totals.CostUSD)
@@ -144,8 +145,9 @@ func Totals(usage *v1alpha1.Usage) events.Totals {
 			CacheWriteTokens: usage.CacheWriteTokens,
 			Estimated:        usage.Estimated,
 		},
-		CostUSD: models.Dollars(usage.CostUSD),
-		Priced:  usage.CostUSD != "",
+		CostUSD:      models.Dollars(usage.CostUSD),
+		Priced:       usage.CostUSD != "",
+		PartlyPriced: usage.PartlyPriced,
 	}
 }
 

@@ -73,6 +73,14 @@ type Event struct {
 	ToolUseID string          `json:"tool_use_id,omitempty"`
 	IsError   *bool           `json:"is_error,omitempty"`
 
+	// WaitsFor is the id of the call that must have its result before this call starts.
+	WaitsFor string `json:"waits_for,omitempty"`
+	// StartedAt and EndedAt say when a tool or verify really ran. A result is stored only after those of earlier calls.
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	// StoppedBy is the reason of the Turn's end, if that has cut a tool or verify short.
+	StoppedBy string `json:"stopped_by,omitempty"`
+
 	ModelRequestStartID string `json:"model_request_start_id,omitempty"`
 	ModelUsage          *Usage `json:"model_usage,omitempty"`
 	// CostUSD is set if the model has prices.
@@ -160,6 +168,8 @@ type Subagent struct {
 	Session   string `json:"session"`
 	Agent     string `json:"agent"`
 	ToolUseID string `json:"tool_use_id"`
+	// Task is the beginning of its prompt.
+	Task string `json:"task,omitempty"`
 
 	// Code is the reason for which it has finished, and Usage all that it has spent.
 	Code  string `json:"code,omitempty"`

@@ -86,8 +86,24 @@ var migrations = []string{`
 	// Entries of builtin_history can also hold images, and withdraw a prompt.
 	`ALTER TABLE turns ADD COLUMN estimated INTEGER NOT NULL DEFAULT 0`,
 
-	// A Session's seq can have a gap, before a session.turns_lost event.
-	`CREATE TABLE losses (session TEXT NOT NULL PRIMARY KEY, body TEXT NOT NULL) STRICT`,
+	// A Session's seq can have a gap, before a session.turns_lost event. Stored Turns are booked, but for subagents,
+	// whose usage their parents include.
+	`CREATE TABLE losses (session TEXT NOT NULL PRIMARY KEY, body TEXT NOT NULL) STRICT;
+
+	ALTER TABLE turns ADD COLUMN partly_priced INTEGER NOT NULL DEFAULT 0;
+
+	CREATE TABLE unbooked (
+		number    INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT,
+		namespace TEXT    NOT NULL,
+		time_us   INTEGER NOT NULL,
+		spent     TEXT    NOT NULL
+	) STRICT;
+	INSERT INTO unbooked (namespace, time_us, spent)
+	SELECT namespace, finished_ms * 1000, json_object(
+		'requests', requests, 'input_tokens', input_tokens, 'output_tokens', output_tokens,
+		'cache_read_input_tokens', cache_read_tokens, 'cache_creation_input_tokens', cache_write_tokens,
+		'estimated', json(iif(estimated, 'true', 'false')), 'cost_usd', cost_usd, 'priced', json(iif(priced, 'true', 'false')))
+	FROM turns WHERE requests > 0 AND NOT (name = session_name AND name GLOB '*-sub-??????????-[1-8]')`,
 }
 
 // maxConnections serves the writer and a few readers. A reader holds one only for a short query.
@@ -200,7 +216,7 @@ func (l *Log) write(session string, events []Event, change func(tx *transaction,
 	if err != nil {
 		return err
 	}
-	return l.submit(&write{session: session, records: records, change: change})
+	return l.submit(&write{session: session, records: records, spendings: spendingsIn(events), change: change})
 }
 
 func (l *Log) submit(write *write) error { return l.noteDamage(l.writer.submit(write)) }

@@ -52,6 +52,8 @@ type Totals struct {
 	// CostUSD is that of the requests to models with prices, and Priced says whether there was one.
 	CostUSD float64 `json:"cost_usd,omitempty"`
 	Priced  bool    `json:"priced,omitempty"`
+	// PartlyPriced says that there were also tokens without a price.
+	PartlyPriced bool `json:"partly_priced,omitempty"`
 }
 
 // Plus returns the sum.
@@ -59,7 +61,12 @@ func (t Totals) Plus(more Totals) Totals {
 	return Totals{
 		Requests: t.Requests + more.Requests, Usage: t.Usage.Plus(more.Usage),
 		CostUSD: t.CostUSD + more.CostUSD, Priced: t.Priced || more.Priced,
+		PartlyPriced: (t.Priced || more.Priced) && (t.hasUnpricedTokens() || more.hasUnpricedTokens()),
 	}
+}
+
+func (t Totals) hasUnpricedTokens() bool {
+	return t.PartlyPriced || !t.Priced && t.TotalInput()+t.OutputTokens > 0
 }
 
 // Spent returns what the event adds to the totals.
@@ -109,11 +116,11 @@ func (l *Log) Finish(turn *TurnRecord, closing ...Event) error {
 			UPDATE turns SET
 				last_seq = ?, finished_ms = ?, reason = ?, message = ?, output = ?, output_truncated = ?, leftover = ?,
 				requests = ?, input_tokens = ?, output_tokens = ?, cache_read_tokens = ?, cache_write_tokens = ?,
-				estimated = ?, cost_usd = ?, priced = ?, files_changed = ?
+				estimated = ?, cost_usd = ?, priced = ?, partly_priced = ?, files_changed = ?
 			WHERE uid = ?`,
 			turn.LastSeq, turn.FinishedAt.UnixMilli(), turn.Reason, turn.Message, turn.Output, turn.OutputTruncated, turn.Leftover,
 			totals.Requests, totals.InputTokens, totals.OutputTokens, totals.CacheReadTokens, totals.CacheWriteTokens,
-			totals.Estimated, totals.CostUSD, totals.Priced, turn.FilesChanged, turn.UID)
+			totals.Estimated, totals.CostUSD, totals.Priced, totals.PartlyPriced, turn.FilesChanged, turn.UID)
 		if err != nil {
 			return err
 		}
@@ -192,10 +199,11 @@ func (l *Log) SessionTotals(ctx context.Context, session, exceptUID string) (Tot
 	err = l.db.QueryRowContext(ctx, `
 		SELECT coalesce(sum(requests), 0), coalesce(sum(input_tokens), 0), coalesce(sum(output_tokens), 0),
 			coalesce(sum(cache_read_tokens), 0), coalesce(sum(cache_write_tokens), 0), coalesce(max(estimated), 0),
-			total(cost_usd), coalesce(max(priced), 0)
+			total(cost_usd), coalesce(max(priced), 0),
+			coalesce(max(partly_priced) OR max(priced) AND max(NOT priced AND input_tokens + output_tokens > 0), 0)
 		FROM turns WHERE session = ? AND uid != ? AND first_seq > ?`, session, exceptUID, loss.Seq,
 	).Scan(&sum.Requests, &sum.InputTokens, &sum.OutputTokens, &sum.CacheReadTokens, &sum.CacheWriteTokens, &sum.Estimated,
-		&sum.CostUSD, &sum.Priced)
+		&sum.CostUSD, &sum.Priced, &sum.PartlyPriced)
 	return sum.Plus(loss.Spent), l.noteDamage(err)
 }
 
@@ -204,7 +212,7 @@ func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]TurnR
 		SELECT uid, session, namespace, session_name, name, engine, model, steered, leftover,
 			started_ms, first_seq, last_seq, finished_ms, reason, message,
 			output, output_truncated, requests, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-			estimated, cost_usd, priced, files_changed
+			estimated, cost_usd, priced, partly_priced, files_changed
 		FROM turns WHERE `+condition, args...)
 	if err != nil {
 		return nil, l.noteDamage(err)
@@ -219,7 +227,7 @@ func (l *Log) turns(ctx context.Context, condition string, args ...any) ([]TurnR
 			&started, &t.FirstSeq, &t.LastSeq, &finished,
 			&t.Reason, &t.Message, &t.Output, &t.OutputTruncated, &t.Totals.Requests, &t.Totals.InputTokens,
 			&t.Totals.OutputTokens, &t.Totals.CacheReadTokens, &t.Totals.CacheWriteTokens,
-			&t.Totals.Estimated, &t.Totals.CostUSD, &t.Totals.Priced, &t.FilesChanged); err != nil {
+			&t.Totals.Estimated, &t.Totals.CostUSD, &t.Totals.Priced, &t.Totals.PartlyPriced, &t.FilesChanged); err != nil {
 			return nil, err
 		}
 		t.StartedAt = time.UnixMilli(started)

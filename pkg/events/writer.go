@@ -16,7 +16,8 @@ type write struct {
 	session string
 	records []Record
 	// minHead, if it is above the Session's last seq, makes the records begin after it.
-	minHead int64
+	minHead   int64
+	spendings []Spending
 	// change, if set, runs in the same transaction. head is the seq that precedes the records.
 	change func(tx *transaction, head int64) error
 
@@ -145,6 +146,9 @@ func (tx *transaction) apply(batch []*write) error {
 			write.stored = append(write.stored, record)
 			rows = append(rows, []any{write.session, record.Seq, record.Turn, string(record.Type), string(record.JSON)})
 			tx.heads[write.session] = record.Seq
+		}
+		if err := tx.insertSpendings(write.session, write.spendings); err != nil {
+			return err
 		}
 		if write.change == nil {
 			continue

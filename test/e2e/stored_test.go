@@ -101,6 +101,7 @@ var _ = Describe("a stored data directory", func() {
 		for name, view := range storedViews {
 			Expect(succeeds(shellOn(host, view))).To(And(ContainSubstring("heron"), Equal(read(storedHome, "seen", name))), name)
 		}
+		Eventually(c.kubectl).WithArguments("get", "ledgers").Should(MatchRegexp(`default +6 +400 +40 `))
 
 		for _, name := range storedEngines {
 			Eventually(c.current(c.finished(name + "-first"))).Should(HaveField("Marked()", true))

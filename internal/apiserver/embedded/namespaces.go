@@ -21,6 +21,9 @@ import (
 
 var ownNamespaces = []string{metav1.NamespaceDefault, v1alpha1.SystemNamespace}
 
+// ledgers go with their namespace, since no user has made them.
+var ledgers = v1alpha1.GroupVersion.WithResource("ledgers")
+
 // guardNamespaces keeps objects out of namespaces that do not exist, and refuses to delete a namespace
 // that still has objects, because no controller here would remove them.
 func guardNamespaces(config *server.RecommendedConfig) error {
@@ -42,7 +45,7 @@ func guardNamespaces(config *server.RecommendedConfig) error {
 func namespaceContents() []schema.GroupVersionResource {
 	var resources []schema.GroupVersionResource
 	for _, kind := range v1alpha1.Kinds {
-		if kind.Namespaced {
+		if kind.Namespaced && kind.Resource() != ledgers {
 			resources = append(resources, kind.Resource())
 		}
 	}
@@ -73,5 +76,8 @@ func (e emptyNamespace) Validate(ctx context.Context, request admission.Attribut
 			return admission.NewForbidden(request, cause)
 		}
 	}
-	return nil
+	if request.IsDryRun() {
+		return nil
+	}
+	return e.client.Resource(ledgers).Namespace(name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 }
