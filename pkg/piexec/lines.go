@@ -21,16 +21,26 @@ type line struct {
 	tooLong bool
 }
 
+// need is how much of a line has to be kept.
+type need int
+
+const (
+	nothing need = iota
+	// startOfLine is at most readBufferBytes.
+	startOfLine
+	wholeLine
+)
+
 // lineReader splits on LF alone, and holds at most one line of bounded size.
 type lineReader struct {
 	in    *bufio.Reader
 	limit int
-	// wanted says which declared types matter. Lines of other types are skipped without being stored.
-	wanted func(kind string) bool
+	// needOf says how much matters of a line that declares its type. The rest is skipped without being stored.
+	needOf func(kind string) need
 }
 
-func newLineReader(in io.Reader, limit int, wanted func(string) bool) *lineReader {
-	return &lineReader{in: bufio.NewReaderSize(in, readBufferBytes), limit: limit, wanted: wanted}
+func newLineReader(in io.Reader, limit int, needOf func(string) need) *lineReader {
+	return &lineReader{in: bufio.NewReaderSize(in, readBufferBytes), limit: limit, needOf: needOf}
 }
 
 // next returns the next wanted line. A last line needs no line feed.
@@ -50,9 +60,12 @@ func (r *lineReader) read() (line, bool, error) {
 		return line{}, false, err
 	}
 	next := line{declared: declaredType(piece)}
-	wanted := next.declared == "" || r.wanted(next.declared)
-	for {
-		if wanted {
+	needed := wholeLine
+	if next.declared != "" {
+		needed = r.needOf(next.declared)
+	}
+	for first := true; ; first = false {
+		if needed == wholeLine || needed == startOfLine && first {
 			next.add(bytes.TrimSuffix(piece, []byte{'\n'}), r.limit)
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
@@ -63,7 +76,7 @@ func (r *lineReader) read() (line, bool, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return line{}, false, err
 	}
-	return next, wanted, nil
+	return next, needed != nothing, nil
 }
 
 func (l *line) add(piece []byte, limit int) {

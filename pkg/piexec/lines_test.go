@@ -15,7 +15,12 @@ import (
 
 const overLimit = "<too long>"
 
-func notRepeat(kind string) bool { return kind != "repeat" }
+func notRepeat(kind string) need {
+	if kind == "repeat" {
+		return nothing
+	}
+	return wholeLine
+}
 
 func readLines(limit int, chunks ...string) (lines []string) {
 	readers := make([]io.Reader, len(chunks))

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/problem"
@@ -22,8 +25,7 @@ type translation struct {
 	essential bool
 }
 
-// translations leaves out, among others, turn_end, agent_end and tool_execution_*. They repeat what
-// message_end says, usage included.
+// translations leaves out, among others, turn_end and agent_end. They repeat what message_end says, usage included.
 var translations = map[string]translation{
 	"session":          {(*translator).sessionHeader, true},
 	"message_end":      {(*translator).messageEnd, true},
@@ -36,7 +38,23 @@ var translations = map[string]translation{
 	"agent_settled":    {(*translator).settle, false},
 }
 
+// These repeat a call and its result too, and matter only for the moment at which they come.
+const (
+	toolStart = "tool_execution_start"
+	toolEnd   = "tool_execution_end"
+)
+
 func translatable(kind string) bool { return translations[kind].translate != nil }
+
+func needOf(kind string) need {
+	switch {
+	case translatable(kind):
+		return wholeLine
+	case kind == toolStart || kind == toolEnd:
+		return startOfLine
+	}
+	return nothing
+}
 
 // translator follows the output of one Pi process.
 type translator struct {
@@ -67,11 +85,14 @@ type translator struct {
 }
 
 // call links the id that the model has given a tool call to the id of its event.
-type call struct{ modelID, eventID string }
+type call struct {
+	modelID, eventID   string
+	startedAt, endedAt time.Time
+}
 
 // translate reads up to Pi's last event, the end of the output or a failure.
 func (t *translator) translate(output io.Reader) error {
-	lines := newLineReader(output, MaxLineBytes, translatable)
+	lines := newLineReader(output, MaxLineBytes, needOf)
 	for !t.settled {
 		next, err := lines.next()
 		if err != nil {
@@ -86,6 +107,9 @@ func (t *translator) translate(output io.Reader) error {
 
 func (t *translator) translateLine(next line) error {
 	kind := typeOf(next)
+	if needOf(kind) == startOfLine {
+		t.noteTime(kind, gjson.GetBytes(next.text, "toolCallId").Str)
+	}
 	if !translatable(kind) {
 		return nil
 	}
@@ -101,6 +125,20 @@ func (t *translator) translateLine(next line) error {
 		return nil
 	}
 	return t.sink.Append(translated...)
+}
+
+// noteTime gives the present time to the first call with this id that has not had such an event.
+func (t *translator) noteTime(kind, modelID string) {
+	for i := range t.calls {
+		moment := &t.calls[i].startedAt
+		if kind == toolEnd {
+			moment = &t.calls[i].endedAt
+		}
+		if t.calls[i].modelID == modelID && moment.IsZero() {
+			*moment = time.Now().UTC()
+			return
+		}
+	}
 }
 
 // typeOf returns "" for a line that is not an event.
@@ -253,7 +291,7 @@ func (t *translator) assistant(message *assistantMessage) ([]events.Event, error
 	for _, b := range message.Content {
 		if b.Type == "toolCall" {
 			use := events.NewToolUse(cmp.Or(*b.Name, "unnamed"), b.input())
-			t.calls = append(t.calls, call{*b.ID, use.ID})
+			t.calls = append(t.calls, call{modelID: *b.ID, eventID: use.ID})
 			translated = append(translated, use)
 		}
 	}
@@ -269,6 +307,7 @@ func (t *translator) toolResult(message *toolResultMessage) ([]events.Event, err
 		return nil, errors.New("it holds the result of a tool call that was not made")
 	}
 	result := message.result().Event(t.calls[i].eventID, t.model)
+	result.StartedAt, result.EndedAt = t.calls[i].startedAt, t.calls[i].endedAt
 	t.calls = slices.Delete(t.calls, i, i+1)
 	if message.Usage != nil {
 		return append(sideRequest(*message.Usage), result), nil

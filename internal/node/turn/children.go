@@ -14,9 +14,13 @@ import (
 	"github.com/piloop/piloop/internal/node/subagent"
 	"github.com/piloop/piloop/internal/outcome"
 	"github.com/piloop/piloop/internal/problem"
+	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/pkg/engine"
 	"github.com/piloop/piloop/pkg/events"
 )
+
+// maxTaskBytes is how much of a child's prompt the parent's log repeats.
+const maxTaskBytes = 200
 
 // ChildAPI creates a Turn's children as resources. They then reach the node like any other work.
 type ChildAPI interface {
@@ -50,6 +54,7 @@ func (r *Run) runChild(ctx context.Context, toolUseID string, task subagent.Task
 	r.services.Registry.addChild(key, child)
 
 	summary := events.Subagent{Session: key.Name, Agent: task.Role.Name, ToolUseID: toolUseID}
+	summary.Task = clip.Head(r.recorder.secrets.String(task.Prompt), maxTaskBytes)
 	err := r.Children.Create(ctx, key, task)
 	if err == nil {
 		err = r.recorder.record(events.NewSubagentStarted(summary))

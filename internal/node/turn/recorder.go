@@ -131,6 +131,8 @@ func (r *recorder) appendWithHistory(entries []events.HistoryEntry, batch []even
 		return r.startRequest(entries, batch)
 	}
 	r.addUnreportedUsage(batch)
+	chainCalls(batch)
+	r.markStopped(batch)
 	return r.store(entries, batch)
 }
 

@@ -53,7 +53,9 @@ func (t *tally) closingEvents(code string) (closing []events.Event) {
 		closing = append(closing, events.NewRequestEnd(id, events.Usage{}, true))
 	}
 	for _, use := range t.openTools {
-		closing = append(closing, events.NewToolResult(use.ID, "The Turn ended ("+code+") before this result was reported.", true))
+		result := events.NewToolResult(use.ID, "The Turn ended ("+code+") before this result was reported.", true)
+		result.StoppedBy = code
+		closing = append(closing, result)
 	}
 	return closing
 }

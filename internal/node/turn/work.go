@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1/reason"
 	"github.com/piloop/piloop/internal/node/mcpclient"
@@ -122,6 +123,7 @@ func (r *Run) notice(text string) { _ = r.recorder.record(events.NewText(events.
 
 func (r *Run) verify(ctx context.Context) error {
 	output := redact.NewTail(maxVerifyBytes, r.Plan.WorkspaceConfig.Secrets...)
+	startedAt := time.Now().UTC()
 	failure := r.workspace.RunScript(ctx, r.layout, r.Verify, r.services.CleanupTimeout, output)
 	if _, exited := errors.AsType[*sandbox.ExitError](failure); failure != nil && !exited {
 		r.needsSweep = true
@@ -129,9 +131,10 @@ func (r *Run) verify(ctx context.Context) error {
 
 	event := events.NewText(events.Verification, output.String())
 	event.IsError = new(failure != nil)
+	event.StartedAt, event.EndedAt = startedAt, event.ProcessedAt
 	event.Truncated = output.Cut()
 	event.Input, _ = json.Marshal(map[string]string{"command": r.Verify}) // Strings always encode.
-	if err := r.recorder.record(event); err != nil {
+	if err := r.recorder.Append(event); err != nil {
 		return err
 	}
 	switch {
