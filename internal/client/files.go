@@ -22,19 +22,6 @@ func (c *Client) Request(method string, session client.ObjectKey, subresource st
 	return c.subresources.Verb(method).AbsPath(v1alpha1.SubresourcePath(session.Namespace, session.Name, subresource))
 }
 
-// Diff streams the patch of what the Session has changed. The Turn and the repository narrow it, and either may be empty.
-// Before it returns, it calls warn for each piece of work that the patch leaves out.
-func (c *Client) Diff(ctx context.Context, session client.ObjectKey, turn, repository string, warn func(string)) (io.ReadCloser, error) {
-	request := c.Request(http.MethodGet, session, "diff").Param("turn", turn).Param("repository", repository)
-	return request.WarningHandler(Warnings(warn)).Stream(ctx)
-}
-
-// Warnings is a function that takes a server's warnings.
-type Warnings func(text string)
-
-// HandleWarningHeader implements rest.WarningHandler.
-func (warn Warnings) HandleWarningHeader(_ int, _, text string) { warn(text) }
-
 // Files streams an archive of a file or a directory in the Session's work directory.
 func (c *Client) Files(ctx context.Context, session client.ObjectKey, path string) (io.ReadCloser, error) {
 	return c.Request(http.MethodGet, session, "files").Param("path", path).Stream(ctx)

@@ -75,7 +75,7 @@ var _ = Describe("Inheritance", func() {
 	})
 
 	It("gives a fork what the table says", func(ctx context.Context) {
-		fork, err := newFakeClient().Fork(ctx, fullSession())
+		fork, err := newFakeClient().Fork(ctx, fullSession(), "", "")
 		Expect(err).NotTo(HaveOccurred())
 		Expect(fork.Name).To(HavePrefix("source-fork-"))
 		Expect(fork.Spec.ForkFrom).To(Equal(&v1alpha1.ForkFrom{SessionName: "source"}))

@@ -34,6 +34,16 @@ func (c *Client) CreateOrGetSession(ctx context.Context, session *v1alpha1.Sessi
 	return err
 }
 
+// CreateSession creates the Session, and fails if its name is taken. The key is as in a Message.
+func (c *Client) CreateSession(ctx context.Context, session *v1alpha1.Session, key string) error {
+	return c.createOnce(ctx, session, key)
+}
+
+// DeleteSession deletes the Session with this UID, and never a later Session with the same name. It does not wait.
+func (c *Client) DeleteSession(ctx context.Context, key client.ObjectKey, uid types.UID) error {
+	return client.IgnoreNotFound(c.Delete(ctx, NewSession(key, ""), client.Preconditions{UID: &uid}))
+}
+
 // SessionWithUID returns the Session that a user has seen earlier, and never a later Session with the same name.
 func (c *Client) SessionWithUID(ctx context.Context, key client.ObjectKey, uid types.UID) (*v1alpha1.Session, error) {
 	session := &v1alpha1.Session{}
@@ -53,11 +63,12 @@ func (c *Client) SetStopped(ctx context.Context, session *v1alpha1.Session, stop
 }
 
 // Fork creates a Session that goes on from the source's conversation and files, with the source's settings.
-func (c *Client) Fork(ctx context.Context, source *v1alpha1.Session) (*v1alpha1.Session, error) {
+// It remembers up to the Turn with this name, or for no name up to the last. The key is as in a Message.
+func (c *Client) Fork(ctx context.Context, source *v1alpha1.Session, turn, key string) (*v1alpha1.Session, error) {
 	fork := NewSession(client.ObjectKey{Namespace: source.Namespace}, source.Name+"-fork")
 	fork.Spec = inherit(source.Spec, asFork)
-	fork.Spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(source.Name)}
-	if err := c.Create(ctx, fork); err != nil {
+	fork.Spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(source.Name), TurnName: v1alpha1.ObjectName(turn)}
+	if err := c.createOnce(ctx, fork, key); err != nil {
 		return nil, err
 	}
 	return fork, nil

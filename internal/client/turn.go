@@ -30,6 +30,8 @@ type Message struct {
 	Steer        bool
 	Timeout      time.Duration
 	StartTimeout time.Duration
+	// Key, if set, makes a repetition of the same Message return the Turn that it has made already.
+	Key string
 }
 
 func (m Message) spec(session string) v1alpha1.TurnSpec {
@@ -71,7 +73,7 @@ func (c *Client) Send(ctx context.Context, session *v1alpha1.Session, message Me
 		ObjectMeta: metav1.ObjectMeta{Namespace: session.Namespace, GenerateName: session.Name + "-"},
 		Spec:       message.spec(session.Name),
 	}
-	if err := c.Create(context.WithoutCancel(ctx), turn); err != nil {
+	if err := c.createOnce(context.WithoutCancel(ctx), turn, message.Key); err != nil {
 		return nil, err
 	}
 	return turn, nil

@@ -73,16 +73,19 @@ type Fork struct {
 	TurnUID string
 }
 
+// OriginPrefix begins each sentence of Origin, with which the message of a fork's Continuity ends.
+const OriginPrefix = "It was forked "
+
 // Origin returns the sentence that says where a fork begins. last is the last of the source's Turns that the fork
 // includes, or nil.
 func Origin(last *events.TurnRecord, hasHistory bool) string {
 	switch {
 	case last != nil:
-		return fmt.Sprintf("It was forked as of Turn %q.", last.Name)
+		return OriginPrefix + fmt.Sprintf("as of Turn %q.", last.Name)
 	case hasHistory:
-		return "It was forked from where its source was forked."
+		return OriginPrefix + "from where its source was forked."
 	}
-	return "It was forked with no history, since the source had no intact Turn."
+	return OriginPrefix + "with no history, since the source had no intact Turn."
 }
 
 // Sink takes what happens in a Turn. It redacts secrets, bounds sizes, and closes whatever spans

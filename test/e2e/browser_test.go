@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -105,8 +106,35 @@ func (t *tab) typeInto(selector, keys string) {
 	const focus = `{
 		const e = document.querySelector(%q);
 		e?.focus();
-		e === document.activeElement && !!document.querySelector(".live")
+		const takesInput = performance.getEntriesByType("paint").length > 0;
+		takesInput && e === document.activeElement && !document.querySelector("body:has([data-live]) #connection:not(.live)")
 	}`
 	Eventually(t.value(fmt.Sprintf(focus, selector))).Should(BeTrue(), selector)
 	t.do(chromedp.KeyEvent(keys))
+}
+
+// point is a place in the window.
+type point struct{ X, Y float64 }
+
+// centreOf waits for the element.
+func (t *tab) centreOf(selector string) (centre point) {
+	GinkgoHelper()
+	const measure = `{ const r = document.querySelector(%q).getBoundingClientRect(); ({X: r.x + r.width / 2, Y: r.y + r.height / 2}) }`
+	Eventually(func() (err error) {
+		centre, err = chromedp.Run(t.ctx, chromedp.Evaluate[point](fmt.Sprintf(measure, selector)))
+		return err
+	}).Should(Succeed())
+	return centre
+}
+
+// mouse presses or releases the left button.
+func (t *tab) mouse(action input.DispatchMouseEventType, at point) {
+	GinkgoHelper()
+	t.do(chromedp.MouseEvent(action, at.X, at.Y, chromedp.ButtonLeft, chromedp.ClickCount(1)))
+}
+
+// script runs statements in the page.
+func (t *tab) script(statements string) {
+	GinkgoHelper()
+	Expect(t.value("{" + statements + "; true}")()).To(BeTrue())
 }

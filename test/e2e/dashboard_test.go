@@ -59,8 +59,8 @@ var _ = onBuiltin("the dashboard", func() {
 		c.run(lost, script())
 		c.kubectl("patch", "settings", "default", "--type=json", "-p",
 			`[{"op":"add","path":"/spec/models/-","value":{"name":"m2","baseURL":"${UNSET}"}}]`)
-		Eventually(t.text("#concerns")).Should(MatchRegexp(`(?s)Needs you 3.*settings/default.*\$\{UNSET\}.*Export it.*turn/` +
-			asking.Name + `.*echo 'a <b>' >file.*pi_resume_refused.*Restore`))
+		Eventually(t.text("#concerns")).Should(MatchRegexp(`(?s)Needs you 3.*turn/` + asking.Name +
+			`.*echo 'a <b>' >file.*settings/default.*\$\{UNSET\}.*Export it.*pi_resume_refused.*Restore`))
 		Eventually(t.text("#turns")).Should(have.Words(fmt.Sprintf(`pi_session_busy Turn %q comes earlier`, asking.Name), "bad key"))
 		Eventually(t.text("#charts figcaption")).Should(MatchRegexp(`Turns 5 2 failed\nTokens 220`))
 
@@ -93,7 +93,7 @@ var _ = onBuiltin("the dashboard", func() {
 		}
 		send(script(scripted.Reply{Thinking: "Line one.\nA private thought.", Calls: scripted.Bash("echo $((6 * 7)) | tee answer").Calls},
 			scripted.Reply{Chunks: []string{"It is **", "42**."}, Hold: hold}))
-		t.press("#queue .primary")
+		t.press("#approvals .primary")
 		Eventually(t.text(".draft")).Should(Equal("It is **42**."))
 		t.typeInto("#steering", " ")
 		steering := script(scripted.Say("Steered."))
@@ -106,9 +106,10 @@ var _ = onBuiltin("the dashboard", func() {
 		Eventually(t.text(".call .result")).Should(Equal("42\n"))
 
 		send(does("sleep 600"))
-		Eventually(t.text("#queue .asking")).Should(ContainSubstring("sleep 600"))
-		t.press("#queue [id^=cancel]")
-		Eventually(t.text(".end")).Should(HaveSuffix(reason.Cancelled))
+		Eventually(t.text("#approvals")).Should(ContainSubstring("sleep 600"))
+		t.press("#queue [id^=cancel] button")
+		Eventually(t.text(".end span")).Should(HaveSuffix(reason.Cancelled))
+		Expect(t.text(".call .state")()).To(Equal("✓\ncancelled"))
 		send("   ")
 		Eventually(t.text("#problem")).Should(ContainSubstring("blank"))
 		t.press("#stop")
@@ -119,7 +120,7 @@ var _ = onBuiltin("the dashboard", func() {
 		t.press(`.tabs a[href$=diff]`)
 		Eventually(t.text(".file")).Should(have.Words("answer new +1", "+42"))
 		t.press(`.tabs a[href$=timeline]`)
-		Eventually(t.text(".spans tbody")).Should(MatchRegexp(`(?s)model 100 in, 10 out.*bash failed sleep 600`))
+		Eventually(t.text(".spans tbody")).Should(MatchRegexp(`(?s)model 100 in, 10 out.*bash cancelled sleep 600`))
 		t.press("#fork")
 		Eventually(t.text("main")).Should(have.Words("fork of "+session.Name, "The agent remembers"))
 		remembering := script()
@@ -306,5 +307,32 @@ var _ = inCluster("the dashboard", func() {
 		Eventually(t.text(".agent")).Should(Equal("From a node."))
 		t.press("#stop")
 		Eventually(t.text("#problem")).Should(ContainSubstring("forbidden"))
+	})
+})
+
+var _ = inCluster("the dashboard of a user who has only one namespace", func() {
+	It("finds that namespace, starts a Session there, and shows its work and what it has spent", func() {
+		namespace := unique("team")
+		shared.kubectl("create", "namespace", namespace)
+		shared.run(shared.newSession(), script())
+		user := shared.user(namespace, shared.aggregatedTo("view", "edit")...)
+		succeeds(user.Kubectl("config", "set-context", "--current", "--namespace", namespace))
+		link := dashboard(user)
+		t := browse(link)
+		Eventually(t.text("main")).Should(ContainSubstring("No Sessions yet"))
+
+		t.press("#start")
+		t.typeInto("#new #prompt", does("echo 42 >answer"))
+		t.press("#new .primary")
+		Eventually(t.text("#transcript")).Should(ContainSubstring("Done."))
+		t.press(`.tabs a[href$=diff]`)
+		Eventually(t.text(".file")).Should(have.Words("answer new +1", "+42"))
+		t.press(".confirm summary")
+		t.press(".confirm button")
+		Eventually(t.text("#summary")).Should(ContainSubstring("Deleted"))
+		t.visit(link)
+		Eventually(t.text("#charts figcaption")).Should(have.Words("Turns 0", "Tokens 220"))
+		Expect(succeeds(user.Kubectl("get", "ledgers"))).To(MatchRegexp(`default +2 +200 +20 `))
+		Expect(fails(user.Kubectl("delete", "ledger", "default"))).To(ContainSubstring("forbidden"))
 	})
 })

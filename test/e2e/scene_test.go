@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/test/rig"
@@ -30,6 +31,19 @@ const (
 
 const unnamedControls = `[...document.querySelectorAll("input:not([type=hidden]), select, textarea, button")]
 	.filter((e) => !e.ariaLabel && !e.labels.length && !(e.matches("button") && e.textContent)).length`
+
+// addPastTurn makes up a Turn that has succeeded. A status is all that the overview reads.
+func (c *cluster) addPastTurn(session *v1alpha1.Session, prompt string, age time.Duration, usage *v1alpha1.Usage) {
+	GinkgoHelper()
+	turn := rig.NewTurn(session, prompt)
+	turn.Spec.Cancel = true
+	Expect(c.RunTurn(withinAMinute(), turn)).To(Succeed())
+	before := turn.DeepCopy()
+	turn.Status.Phase = v1alpha1.TurnSucceeded
+	turn.Status.FinishTime = &metav1.Time{Time: time.Now().Add(-age)}
+	turn.Status.Usage = usage
+	Expect(c.Status().Patch(ctx, turn, client.MergeFrom(before))).To(Succeed())
+}
 
 // createScene gives a server a morning's work, and returns the Session that has a bit of everything.
 func createScene(c *cluster) *v1alpha1.Session {
@@ -57,15 +71,11 @@ func createScene(c *cluster) *v1alpha1.Session {
 	}
 
 	nightly := open("nightly-upkeep", "")
-	for i := range 24 { // A status is all that the overview reads, so these can be of the past.
-		turn := rig.NewTurn(nightly, []string{"Update the dependencies.", "Triage the new issues.", "Look for flaky tests."}[i%3])
-		turn.Spec.Cancel = true
-		Expect(c.RunTurn(withinAMinute(), turn)).To(Succeed())
+	for i := range 24 {
 		tokens := int64(20000 + i*i*7919%90000)
-		turn.Status.Phase = v1alpha1.TurnSucceeded
-		turn.Status.FinishTime = &metav1.Time{Time: time.Now().Add(-time.Duration(1+i*i*5%23) * time.Hour)}
-		turn.Status.Usage = &v1alpha1.Usage{InputTokens: tokens, CostUSD: v1alpha1.USD(fmt.Sprintf("%.2f", float64(tokens)*4e-6))}
-		Expect(c.Status().Update(ctx, turn)).To(Succeed())
+		c.addPastTurn(nightly, []string{"Update the dependencies.", "Triage the new issues.", "Look for flaky tests."}[i%3],
+			time.Duration(1+i*i*5%23)*time.Hour,
+			&v1alpha1.Usage{InputTokens: tokens, CostUSD: v1alpha1.USD(fmt.Sprintf("%.2f", float64(tokens)*4e-6))})
 	}
 	c.run(open("translate-docs", ""),
 		model.On("Translate the manual into German.", scripted.Reply{Chunks: []string{"Handbuch"}, CutOff: true}))
@@ -104,11 +114,13 @@ var _ = It("the dashboard's scene fits wide and narrow screens, in both themes",
 	}{{"light", 1280}, {"dark", 1280}, {"narrow", 375}} {
 		t.do(chromedp.EmulateViewport(look.width, 860))
 		for name, url := range map[string]string{"overview": link, "transcript": page,
-			"timeline": page + "?view=timeline&turn=" + c.turnNumbered(session, 1), "diff": page + "?view=diff"} {
+			"timeline": page + "?view=timeline&turn=" + c.turnNumbered(session, 1), "diff": page + "?view=diff",
+			"approval": link + "sessions/default/release", "new": link + "new"} {
 			if look.name == "dark" && name != "overview" && *screenshots == "" {
 				continue // The themes differ only in their colours.
 			}
-			t.visit(url)
+			t.do(chromedp.Navigate(url))
+			Eventually(t.count("[data-settling], .file[open] .lines:empty, body:has([data-live]) #connection:not(.live)")).Should(BeZero())
 			Expect(t.value(`document.documentElement.scrollWidth <= innerWidth`)()).To(BeTrue(), name)
 			Expect(t.value(unnamedControls)()).To(BeZero(), "each control has a name")
 			if *screenshots != "" {

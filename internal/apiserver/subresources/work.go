@@ -85,7 +85,10 @@ func (n node) diff(w http.ResponseWriter, r *http.Request, session *v1alpha1.Ses
 	if err != nil {
 		return err
 	}
-	return streamTo(w, "text/x-diff", func(out io.Writer) error { return files.Diff(r.Context(), params.Get("repository"), span, out) })
+	options := workspace.DiffOptions{
+		Span: span, Repository: params.Get("repository"), Path: params.Get("path"), Summary: params.Get("summary") == "true",
+	}
+	return streamTo(w, "text/x-diff", func(out io.Writer) error { return files.Diff(r.Context(), options, out) })
 }
 
 // spanOf selects the work of the Turn with this name, or for no name all of the Session's.

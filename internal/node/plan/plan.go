@@ -18,7 +18,8 @@ import (
 
 // ErrNoSettings holds back all work until there are Settings.
 var ErrNoSettings = problem.New(reason.SettingsNotFound,
-	`There are no Settings. Apply Settings named "default" with a model, or pass --model and --base-url to piloop up.`)
+	`There are no Settings. Apply Settings named "default" with a model, or let piloop run make them: `+
+		`export a provider's key, such as ANTHROPIC_API_KEY, or pass it --model and --base-url.`)
 
 // forkNote keeps a fork from going on in its source's directory, whose paths fill its history.
 const forkNote = "This conversation was forked. The present working directory is a copy of the one in its earlier messages. " +

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 )
 
@@ -16,13 +17,23 @@ type Span struct {
 	Running bool
 }
 
+// DiffOptions narrow a diff. The zero value is the whole patch of the only repository.
+type DiffOptions struct {
+	Span
+	Repository string
+	// Path is a file or a directory in the repository.
+	Path string
+	// Summary asks for the output of git's --raw --numstat -z in place of the patch.
+	Summary bool
+}
+
 // Diff writes a patch that `git apply` takes at the top of the repository. It holds no lock while it writes.
-func (w *Workspace) Diff(ctx context.Context, repository string, span Span, out io.Writer) error {
+func (w *Workspace) Diff(ctx context.Context, options DiffOptions, out io.Writer) error {
 	layout, err := w.store.requireLayout(w.session)
 	if err != nil {
 		return err
 	}
-	checkout, err := layout.checkout(repository)
+	checkout, err := layout.checkout(options.Repository)
 	if err != nil {
 		return err
 	}
@@ -30,7 +41,7 @@ func (w *Workspace) Diff(ctx context.Context, repository string, span Span, out 
 	if checkout.Name != "" {
 		t = w.tracker(checkout.Name)
 	}
-	made, err := t.changeIn(ctx, span)
+	made, err := t.changeIn(ctx, options.Span)
 	if err != nil {
 		return err
 	}
@@ -38,12 +49,15 @@ func (w *Workspace) Diff(ctx context.Context, repository string, span Span, out 
 		return badRequestf("the Turn's changes were dropped, because they took more disk space than the work directory allows; " +
 			"ask for the Session's")
 	}
+	if options.Path != "" { // The warnings are about other paths.
+		return t.writeDiff(ctx, made, options, out)
+	}
 	t.warnOfOmissions(made.LeftOut)
 	t.warnOfSubmodules(ctx, checkout)
 	if checkout.Name != "" {
-		w.besideTracker(layout).warnOfChanges(ctx, span)
+		w.besideTracker(layout).warnOfChanges(ctx, options.Span)
 	}
-	return t.writePatch(ctx, made, out)
+	return t.writeDiff(ctx, made, options, out)
 }
 
 func (t tracker) changeIn(ctx context.Context, span Span) (change, error) {
@@ -85,16 +99,23 @@ func (t tracker) warnOfChanges(ctx context.Context, span Span) {
 	t.warnOfOmissions(made.LeftOut)
 }
 
-// writePatch needs no lock, because snapshots never change.
-func (t tracker) writePatch(ctx context.Context, made change, out io.Writer) error {
+// writeDiff needs no lock, because snapshots never change.
+func (t tracker) writeDiff(ctx context.Context, made change, options DiffOptions, out io.Writer) error {
 	if made.From == made.To {
 		return nil
+	}
+	format := []string{"--patch", "--binary", "--full-index"}
+	if options.Summary {
+		format = []string{"--raw", "--numstat", "-z"}
 	}
 	pathspecs, err := t.excludeDropped(ctx, made)
 	if err != nil {
 		return err
 	}
-	args := []string{"diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-ext-diff", "--no-textconv", made.From, made.To, "--"}
+	if options.Path != "" {
+		pathspecs = append(pathspecs, ":(literal)"+options.Path)
+	}
+	args := slices.Concat([]string{"diff-tree", "-r", "--no-ext-diff", "--no-textconv"}, format, []string{made.From, made.To, "--"})
 	return t.git().WithEnv("GIT_LITERAL_PATHSPECS=0").Stream(ctx, out, append(args, pathspecs...)...)
 }
 

@@ -65,7 +65,7 @@ func (f *fixture) edit(script string) string {
 func (f *fixture) changedFiles(ctx context.Context, span Span) []string {
 	GinkgoHelper()
 	var patch strings.Builder
-	Expect(f.Diff(ctx, "", span, &patch)).To(Succeed())
+	Expect(f.Diff(ctx, DiffOptions{Span: span}, &patch)).To(Succeed())
 	var names []string
 	for line := range strings.Lines(patch.String()) {
 		if rest, found := strings.CutPrefix(line, "diff --git a/"); found {

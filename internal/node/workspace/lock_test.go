@@ -79,7 +79,7 @@ var _ = Describe("a workspace", func() {
 			f.provision(ctx, f.origin())
 			f.edit("seq 100000 >a")
 			patch, out := io.Pipe()
-			diffed := inBackground(func() error { return f.Diff(context.Background(), "", Span{}, out) })
+			diffed := inBackground(func() error { return f.Diff(context.Background(), DiffOptions{}, out) })
 			Expect(patch.Read(make([]byte, 1))).To(Equal(1))
 			DeferCleanup(func() {
 				Expect(patch.Close()).To(Succeed())

@@ -92,7 +92,7 @@ func (t tracker) savePatch(ctx context.Context, made change, dir, name string) e
 	if err != nil {
 		return err
 	}
-	writeErr := t.writePatch(ctx, made, file)
+	writeErr := t.writeDiff(ctx, made, DiffOptions{}, file)
 	closeErr := file.Close()
 	if writeErr != nil || closeErr != nil {
 		removeErr := root.Remove(name) // Half a patch might still apply.

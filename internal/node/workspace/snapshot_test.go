@@ -60,7 +60,7 @@ var _ = Describe("a snapshot", func() {
 		f.edit("touch b; echo note >../notes; echo '!app' >../.gitignore")
 		Expect(f.RecordChanges(ctx, "turn")).To(Equal(3))
 		var patch strings.Builder
-		Expect(f.Diff(ctx, Beside, Span{TurnUID: "turn"}, &patch)).To(Succeed())
+		Expect(f.Diff(ctx, DiffOptions{Repository: Beside, Span: Span{TurnUID: "turn"}}, &patch)).To(Succeed())
 		Expect(patch.String()).To(And(ContainSubstring("+note"), Not(ContainSubstring("b/app"))))
 	})
 
@@ -104,7 +104,7 @@ var _ = Describe("Tidy", func() {
 		turn(ctx, "other", "echo three >a")
 		Expect(turn(ctx, "removal", "rm -rf large many note .git")).To(BeNumerically("<", 1<<20))
 
-		Expect(f.Diff(ctx, "", Span{TurnUID: "many"}, io.Discard)).To(MatchError(ContainSubstring("were dropped")))
+		Expect(f.Diff(ctx, DiffOptions{Span: Span{TurnUID: "many"}}, io.Discard)).To(MatchError(ContainSubstring("were dropped")))
 		Expect(f.changedFiles(ctx, Span{TurnUID: "first"})).To(Equal([]string{"note"}))
 		Expect(f.changedFiles(ctx, Span{TurnUID: "small"})).To(Equal([]string{"a"}))
 		Expect(f.changedFiles(ctx, Span{})).To(Equal([]string{"a"}))

@@ -76,7 +76,7 @@ var _ = Describe("A prompt on stdin", func() {
 var _ = Describe("--repo", func() {
 	DescribeTable("names the directory after the URL", func(url, expected string) {
 		Expect(repoFlags{location: url}.isRemote()).To(BeTrue())
-		Expect(nameFromURL(url)).To(Equal(expected))
+		Expect(piloopclient.CloneOf(url, "").Name).To(Equal(expected))
 	},
 		Entry("over HTTPS", "https://forge.test/team/app.git", "app"),
 		Entry("in the form of scp", "git@forge.test:app.git", "app"),

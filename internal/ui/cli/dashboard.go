@@ -29,6 +29,7 @@ It shows all namespaces if you may see them and have named none. Whoever has its
 				Config:        c.config,
 				Server:        c.server,
 				ServerFlags:   target.serverFlags(),
+				Flags:         target.flags(),
 				Namespace:     c.namespace,
 				AllNamespaces: target.namespace == "",
 				Port:          port,

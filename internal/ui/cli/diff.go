@@ -52,7 +52,7 @@ func (c *connection) printDiff(ctx context.Context, subject reference, repositor
 		session = turn.SessionKey()
 		turnName = turn.Name
 	}
-	patch, err := c.Diff(ctx, session, turnName, repository, printWarning)
+	patch, err := c.Diff(ctx, piloopclient.DiffQuery{Session: session, Turn: turnName, Repository: repository, Warn: printWarning})
 	if err != nil {
 		return err
 	}

@@ -1,25 +1,18 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/piloop/piloop/api/v1alpha1"
+	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/client/checkout"
 	"github.com/piloop/piloop/internal/client/local"
-)
-
-var (
-	remoteURL    = regexp.MustCompile(`^((https?|ssh)://|[\w][-\w.@]+:([^:/\\]|/[^/]))`)
-	notInDirName = regexp.MustCompile(`^[-.]+|[^-\w.]+`)
 )
 
 // repoFlags are --repo and --repo-secret.
@@ -28,16 +21,13 @@ type repoFlags struct{ location, secret string }
 // isRemote reports whether the location is a URL to clone. A path that exists is always a checkout.
 func (f repoFlags) isRemote() bool {
 	_, err := os.Stat(f.location)
-	return err != nil && remoteURL.MatchString(f.location)
+	return err != nil && piloopclient.IsRemoteURL(f.location)
 }
 
 // createWithRepository creates the Session with a clone of the URL, or with a copy of the checkout.
 func (c *connection) createWithRepository(ctx context.Context, session *v1alpha1.Session, flags repoFlags) error {
-	repository := v1alpha1.Repository{SecretName: v1alpha1.ObjectName(flags.secret)}
 	if flags.isRemote() {
-		repository.Name = nameFromURL(flags.location)
-		repository.URL = flags.location
-		session.Spec.Workspace.Repositories = []v1alpha1.Repository{repository}
+		session.Spec.Workspace.Repositories = []v1alpha1.Repository{piloopclient.CloneOf(flags.location, flags.secret)}
 		return c.Create(ctx, session)
 	}
 
@@ -48,9 +38,10 @@ func (c *connection) createWithRepository(ctx context.Context, session *v1alpha1
 		return err
 	}
 	defer snapshot.Close()
-	repository.Name = directoryName(filepath.Base(snapshot.Top))
-	repository.Upload = true
-	if remoteURL.MatchString(snapshot.Origin) {
+	repository := v1alpha1.Repository{
+		Name: piloopclient.RepositoryName(filepath.Base(snapshot.Top)), Upload: true, SecretName: v1alpha1.ObjectName(flags.secret),
+	}
+	if piloopclient.IsRemoteURL(snapshot.Origin) {
 		repository.URL = withoutCredential(snapshot.Origin)
 	}
 	session.Spec.Workspace.Repositories = []v1alpha1.Repository{repository}
@@ -66,15 +57,6 @@ func (c *connection) createWithRepository(ctx context.Context, session *v1alpha1
 	return c.withoutLock(func() error {
 		return c.Upload(ctx, session, repository.Name, func(out io.Writer) error { return snapshot.Pack(ctx, out) })
 	})
-}
-
-func nameFromURL(location string) string {
-	return directoryName(strings.TrimSuffix(path.Base(strings.ReplaceAll(location, ":", "/")), ".git"))
-}
-
-// directoryName makes a name that the API accepts for a repository.
-func directoryName(base string) string {
-	return cmp.Or(notInDirName.ReplaceAllString(base[:min(len(base), 100)], "_"), "repository")
 }
 
 // withoutCredential removes a password or a token from a remote's URL, because the agent will see the URL.

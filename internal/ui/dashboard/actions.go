@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -24,20 +25,40 @@ func (d *Dashboard) sessionOf(r *http.Request) (*v1alpha1.Session, error) {
 	return d.api.SessionWithUID(r.Context(), keyOf(r), uidOf(r))
 }
 
-func (d *Dashboard) send(r *http.Request) error {
-	if err := r.ParseForm(); err != nil {
+// messageIn returns the message of a form. The page gives a form the same key until it has had an answer.
+func messageIn(r *http.Request) (piloopclient.Message, error) {
+	err := r.ParseForm()
+	return piloopclient.Message{
+		Prompt: strings.ReplaceAll(r.PostForm.Get("prompt"), "\r\n", "\n"),
+		Steer:  r.PostForm.Has("steer"),
+		Key:    r.PostForm.Get("key"),
+	}, err
+}
+
+// send answers with the Turn's name.
+func (d *Dashboard) send(w http.ResponseWriter, r *http.Request) error {
+	message, err := messageIn(r)
+	if err != nil {
 		return err
 	}
-	prompt := strings.ReplaceAll(r.PostForm.Get("prompt"), "\r\n", "\n")
-	if err := piloopclient.CheckPrompt(prompt); err != nil {
+	if err := piloopclient.CheckPrompt(message.Prompt); err != nil {
 		return err
 	}
 	session, err := d.sessionOf(r)
 	if err != nil {
 		return err
 	}
-	_, err = d.api.Send(r.Context(), session, piloopclient.Message{Prompt: prompt, Steer: r.PostForm.Has("steer")})
-	return err
+	turn, err := d.api.Send(r.Context(), session, message)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/plain")
+	fmt.Fprint(w, turn.Name)
+	return nil
+}
+
+func (d *Dashboard) delete(r *http.Request) error {
+	return d.api.DeleteSession(r.Context(), keyOf(r), uidOf(r))
 }
 
 func (d *Dashboard) stop(r *http.Request) error {
@@ -65,7 +86,7 @@ func (d *Dashboard) fork(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	fork, err := d.api.Fork(r.Context(), source)
+	fork, err := d.api.Fork(r.Context(), source, r.PostFormValue("turn"), r.PostFormValue("key"))
 	if err != nil {
 		return err
 	}

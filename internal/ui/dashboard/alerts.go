@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -16,58 +17,84 @@ import (
 // alert is a condition that needs a person. Its message names the cause and the remedy.
 type alert struct {
 	metav1.Condition
-	Subject string
-	// Link leads to the subject's Session, if it has one.
-	Link string
-	// Asking is set for a Turn with a call that waits for a decision.
-	Asking *v1alpha1.Turn
+	// Namespace is empty for a subject that has none.
+	Namespace, Subject string
+	Link               string
+	// Session is set if it is the subject, which the user can then delete.
+	Session *v1alpha1.Session
 }
 
 // alerts ignores the overview's filter, which must not hide them. The alerts with the widest effect come first.
 func (d *Dashboard) alerts(ctx context.Context, sessions []v1alpha1.Session, turns []v1alpha1.Turn) []alert {
-	groups := [][]alert{d.installationAlerts(ctx), d.turnAlerts(turns), d.sessionAlerts(sessions)}
+	ofSessions := d.sessionAlerts(sessions)
+	groups := [][]alert{d.installationAlerts(ctx), ofSessions, d.turnAlerts(turns, ofSessions)}
 	for _, group := range groups {
 		slices.SortFunc(group, func(a, b alert) int {
-			return cmp.Or(a.LastTransitionTime.Compare(b.LastTransitionTime.Time), cmp.Compare(a.Link+a.Subject, b.Link+b.Subject))
+			return cmp.Or(a.LastTransitionTime.Compare(b.LastTransitionTime.Time),
+				cmp.Compare(a.Namespace+a.Subject, b.Namespace+b.Subject))
 		})
 	}
 	return slices.Concat(groups...)
 }
 
-func (d *Dashboard) turnAlerts(turns []v1alpha1.Turn) []alert {
+// turnAlerts leaves out a Turn that waits for what its Session's alert says already.
+func (d *Dashboard) turnAlerts(turns []v1alpha1.Turn, ofSessions []alert) []alert {
 	var alerts []alert
 	for i := range turns {
 		turn := &turns[i]
-		state := turnRow{turn}.State()
-		asking := turn.Status.Approval != nil
-		if !asking && !reason.NeedsUser(state.Reason) && state.Reason != reason.SessionNotFound {
+		state := turnRow{Turn: turn}.State()
+		if !reason.NeedsUser(state.Reason) && state.Reason != reason.SessionNotFound {
 			continue
 		}
-		a := alert{Condition: state, Subject: "turn/" + turn.Name, Link: d.link("sessions", turn.Namespace, turn.Spec.SessionName)}
-		if asking {
-			a.Asking = turn
+		saysTheSame := func(a alert) bool {
+			return a.Reason == state.Reason && client.ObjectKeyFromObject(a.Session) == turn.SessionKey()
 		}
-		alerts = append(alerts, a)
+		if slices.ContainsFunc(ofSessions, saysTheSame) {
+			continue
+		}
+		alerts = append(alerts, alert{Condition: state, Namespace: turn.Namespace, Subject: "turn/" + turn.Name, Link: d.turnLink(turn)})
 	}
 	return alerts
 }
 
 func (d *Dashboard) sessionAlerts(sessions []v1alpha1.Session) []alert {
-	serious := []string{reason.CleanupPending, reason.ResumeRefused, reason.NodeLost, reason.StorageFailed}
-	if !d.resources.clusterScope { // Otherwise these are shown once, for the node or the Settings.
-		serious = append(serious, reason.NodeUnreachable, reason.ConfinementUnavailable, reason.SettingsNotFound)
-	}
 	var alerts []alert
 	for i := range sessions {
-		session := sessionRow{Session: &sessions[i]}
-		for _, notice := range session.Notices() {
-			if slices.Contains(serious, notice.Reason) {
-				link := d.link("sessions", session.Namespace, session.Name)
-				alerts = append(alerts, alert{Condition: notice, Subject: "session/" + session.Name, Link: link})
+		session := &sessions[i]
+		for _, notice := range (sessionRow{Session: session}).Notices() {
+			if d.needsUser(session, notice.Reason) && !isSolvedByFork(session, notice, sessions) {
+				alerts = append(alerts, alert{
+					Condition: notice, Namespace: session.Namespace, Subject: "session/" + session.Name,
+					Link: d.link("sessions", session.Namespace, session.Name), Session: session,
+				})
 			}
 		}
 	}
 	return alerts
+}
+
+// needsUser reports whether a Session with this reason calls for an alert.
+func (d *Dashboard) needsUser(session *v1alpha1.Session, code string) bool {
+	switch {
+	case code == reason.CleanupPending || code == reason.StorageFailed:
+		return true
+	case session.Spec.Stopped || session.DeletionTimestamp != nil: // The user has seen to it.
+		return false
+	case code == reason.ResumeRefused || code == reason.NodeLost:
+		return true
+	case slices.Contains([]string{reason.NodeUnreachable, reason.ConfinementUnavailable, reason.SettingsNotFound}, code):
+		return !d.resources.clusterScope // Otherwise these are shown once, for the node or the Settings.
+	}
+	neverGetsReady := reason.NeedsUser(code) || code == reason.InvalidConfiguration || code == reason.SessionNotFound
+	return session.Status.WorkDir == "" && neverGetsReady
+}
+
+// isSolvedByFork reports whether the user has forked a Session since it was refused, as the refusal advises.
+func isSolvedByFork(session *v1alpha1.Session, notice metav1.Condition, all []v1alpha1.Session) bool {
+	return notice.Reason == reason.ResumeRefused && slices.ContainsFunc(all, func(other v1alpha1.Session) bool {
+		isFork := other.Spec.ForkFrom != nil && other.Namespace == session.Namespace && other.Origin() == session.Name
+		return isFork && !other.CreationTimestamp.Before(&notice.LastTransitionTime)
+	})
 }
 
 func (d *Dashboard) installationAlerts(ctx context.Context) []alert {

@@ -6,71 +6,74 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
-	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/client/kube"
 	"github.com/piloop/piloop/internal/text/clip"
 )
 
-const (
-	// maxKeptPrompt is how much of a prompt the overview shows and searches.
-	maxKeptPrompt = 1 << 10
-	// probeInterval is how soon the page shows that the server is away. A watch gives no sign of that.
-	probeInterval = 2 * time.Second
-	probeTimeout  = 10 * time.Second
+// maxKeptPrompt is how much of a prompt the overview shows and searches.
+const maxKeptPrompt = 1 << 10
 
+// The indexes of Turns.
+const (
 	bySession = "session"
+	// byAsking has, under the key "true", the Turns that wait for a decision.
+	byAsking = "asking"
 )
 
-// resourceCache holds the resources that the pages show, and keeps them current with watches.
+// resourceCache holds the resources that the pages show. watches.go keeps them current.
 type resourceCache struct {
-	cache.Cache
+	api    client.Reader
+	config *rest.Config
+	kinds  []v1alpha1.Kind
+	// namespace is the only one that is held. It is empty if all are.
+	namespace string
 	// clusterScope says that the user may read the cluster-scoped kinds, such as Settings and NodeAgents.
 	clusterScope bool
 
 	mu      sync.Mutex
+	current cache.Cache
 	changed chan struct{}
-	outage  string
+	// outage says why the resources may be out of date.
+	outage string
 }
 
+// startResourceCache returns once it has all that the user may read.
 func startResourceCache(ctx context.Context, api client.Reader, opts Options) (*resourceCache, error) {
-	options := cache.Options{Scheme: kube.Scheme, Mapper: kube.Mapper, DefaultTransform: dropUnshownFields}
+	c := &resourceCache{api: api, config: opts.Config, changed: make(chan struct{})}
 	if !opts.AllNamespaces || apierrors.IsForbidden(tryList(ctx, api, &v1alpha1.SessionList{}, "")) {
-		options.DefaultNamespaces = map[string]cache.Config{opts.Namespace: {}}
+		c.namespace = opts.Namespace
 	}
-	kinds := kindsThat(func(kind v1alpha1.Kind) bool { return kind.Workload })
-	if err := tryListAll(ctx, api, kinds, opts.Namespace); err != nil {
+	if err := c.addKinds(ctx, c.namespace, func(kind v1alpha1.Kind) bool { return kind.Workload }); err != nil {
 		return nil, fmt.Errorf("read piloop's resources: %w", err)
 	}
-	clusterKinds := kindsThat(func(kind v1alpha1.Kind) bool { return !kind.Namespaced })
-	clusterScope := tryListAll(ctx, api, clusterKinds, "") == nil
-	if clusterScope {
-		kinds = append(kinds, clusterKinds...)
-	}
+	// The pages can do without the rest.
+	_ = c.addKinds(ctx, c.namespace, func(kind v1alpha1.Kind) bool { return kind.Name == "Ledger" })
+	c.clusterScope = c.addKinds(ctx, "", func(kind v1alpha1.Kind) bool { return !kind.Namespaced }) == nil
 
-	informers, err := cache.New(opts.Config, options)
+	watching, err := c.watchAnew(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("watch piloop's resources: %w", err)
 	}
-	c := &resourceCache{Cache: informers, clusterScope: clusterScope, changed: make(chan struct{})}
-	if err := c.watch(ctx, kinds); err != nil {
-		return nil, err
-	}
-	go func() { _ = c.Start(ctx) }() // It fails only if it is started twice.
-	go wait.UntilWithContext(ctx, func(ctx context.Context) { c.probe(ctx, api, opts.Namespace) }, probeInterval)
-	c.WaitForCacheSync(ctx)
-	return c, ctx.Err()
+	go c.keepWatching(ctx, watching)
+	return c, nil
 }
 
-func kindsThat(keep func(v1alpha1.Kind) bool) []v1alpha1.Kind {
-	return slices.DeleteFunc(slices.Clone(v1alpha1.Kinds), func(kind v1alpha1.Kind) bool { return !keep(kind) })
+// addKinds adds the chosen kinds if the user may list them all.
+func (c *resourceCache) addKinds(ctx context.Context, namespace string, chosen func(v1alpha1.Kind) bool) error {
+	kinds := slices.DeleteFunc(slices.Clone(v1alpha1.Kinds), func(kind v1alpha1.Kind) bool { return !chosen(kind) })
+	for _, kind := range kinds {
+		if err := tryList(ctx, c.api, kind.List.DeepCopyObject().(client.ObjectList), namespace); err != nil {
+			return err
+		}
+	}
+	c.kinds = append(c.kinds, kinds...)
+	return nil
 }
 
 // tryList checks that the server answers and allows a list. It selects one name, so that the server does not read every object.
@@ -78,32 +81,15 @@ func tryList(ctx context.Context, api client.Reader, list client.ObjectList, nam
 	return api.List(ctx, list, client.InNamespace(namespace), client.MatchingFields{"metadata.name": v1alpha1.SettingsName})
 }
 
-func tryListAll(ctx context.Context, api client.Reader, kinds []v1alpha1.Kind, namespace string) error {
-	for _, kind := range kinds {
-		if err := tryList(ctx, api, kind.List.DeepCopyObject().(client.ObjectList), namespace); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *resourceCache) watch(ctx context.Context, kinds []v1alpha1.Kind) error {
-	onChange := toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { c.notify() },
-		UpdateFunc: func(_, _ any) { c.notify() },
-		DeleteFunc: func(any) { c.notify() },
-	}
-	for _, kind := range kinds {
-		informer, err := c.GetInformer(ctx, kind.Object.DeepCopyObject().(client.Object))
-		if err != nil {
-			return err
-		}
-		if _, err := informer.AddEventHandler(onChange); err != nil {
-			return err
-		}
-	}
-	return c.IndexField(ctx, &v1alpha1.Turn{}, bySession, func(turn client.Object) []string {
+func addIndexes(ctx context.Context, informers cache.Cache) error {
+	err := informers.IndexField(ctx, &v1alpha1.Turn{}, bySession, func(turn client.Object) []string {
 		return []string{turn.(*v1alpha1.Turn).SessionKey().Name}
+	})
+	if err != nil {
+		return err
+	}
+	return informers.IndexField(ctx, &v1alpha1.Turn{}, byAsking, func(turn client.Object) []string {
+		return []string{fmt.Sprint(needsDecision(turn.(*v1alpha1.Turn)))}
 	})
 }
 
@@ -123,23 +109,6 @@ func dropUnshownFields(object any) (any, error) {
 	return object, nil
 }
 
-// probe records whether the server answers.
-func (c *resourceCache) probe(ctx context.Context, api client.Reader, namespace string) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	outage := ""
-	if err := tryList(ctx, api, &v1alpha1.SessionList{}, namespace); err != nil {
-		outage = err.Error()
-	}
-	c.mu.Lock()
-	differs := outage != c.outage
-	c.outage = outage
-	c.mu.Unlock()
-	if differs {
-		c.notify()
-	}
-}
-
 func (c *resourceCache) notify() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -147,14 +116,21 @@ func (c *resourceCache) notify() {
 	c.changed = make(chan struct{})
 }
 
-// next returns a channel that is closed at the next change. If the server cannot be read, outage says why.
+// next returns a channel that is closed at the next change. If the resources may be out of date, outage says why.
 func (c *resourceCache) next() (changed <-chan struct{}, outage string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.changed, c.outage
 }
 
+func (c *resourceCache) reader() client.Reader {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current
+}
+
 // listShared fills the list with the cache's own objects, which the caller must not change.
 func (c *resourceCache) listShared(ctx context.Context, list client.ObjectList, options ...client.ListOption) {
-	_ = c.List(ctx, list, append(options, client.UnsafeDisableDeepCopy)...) // It fails only for a namespace that is not cached.
+	// It fails only for a kind or a namespace that is not held.
+	_ = c.reader().List(ctx, list, append(options, client.UnsafeDisableDeepCopy)...)
 }

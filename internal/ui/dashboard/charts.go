@@ -1,61 +1,12 @@
 package dashboard
 
 import (
-	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 )
-
-// timeRange is how far back the charts reach.
-type timeRange struct {
-	Name, Label string
-	step        time.Duration
-	steps       int
-}
-
-var ranges = []timeRange{
-	{Name: "", Label: "Last 24 hours", step: time.Hour, steps: 24},
-	{Name: "hour", Label: "Last hour", step: 2 * time.Minute, steps: 30},
-	{Name: "week", Label: "Last 7 days", step: 6 * time.Hour, steps: 28},
-	{Name: "month", Label: "Last 30 days", step: 24 * time.Hour, steps: 30},
-}
-
-// timeSeries sums Turns by the time at which they ended, or else began.
-type timeSeries struct {
-	timeRange
-	start                 time.Time
-	turns, failed         []float64
-	tokens, costInDollars []float64
-}
-
-func newTimeSeries(name string, now time.Time) *timeSeries {
-	index := slices.IndexFunc(ranges, func(r timeRange) bool { return r.Name == name })
-	s := &timeSeries{timeRange: ranges[max(index, 0)]} // An unknown name gets the default.
-	s.start = now.Truncate(s.step).Add(-time.Duration(s.steps-1) * s.step)
-	for _, series := range []*[]float64{&s.turns, &s.failed, &s.tokens, &s.costInDollars} {
-		*series = make([]float64, s.steps)
-	}
-	return s
-}
-
-// add leaves out the usage of a child, because its parent's usage includes it.
-func (s *timeSeries) add(turn turnRow, isChild bool) {
-	if turn.At().Before(s.start) {
-		return
-	}
-	i := min(int(turn.At().Sub(s.start)/s.step), s.steps-1) // The server's clock may be ahead.
-	s.turns[i]++
-	if turn.Status.Phase == v1alpha1.TurnFailed || turn.Status.Phase == v1alpha1.TurnTimedOut {
-		s.failed[i]++
-	}
-	if !isChild {
-		spent := turn.Spent()
-		s.tokens[i] += float64(spent.Tokens)
-		s.costInDollars[i] += spent.Cost
-	}
-}
 
 // chart has its bars in percent of its box.
 type chart struct {
@@ -71,24 +22,109 @@ type bar struct {
 	Label           string
 }
 
-func (s *timeSeries) charts() []chart {
-	whole := func(n float64) string { return count(int64(n)) }
-	turns := s.chart("Turns", s.turns, s.failed, whole)
-	if failed := sum(s.failed); failed > 0 {
-		turns.Aside = whole(failed) + " failed"
-	}
-	cost := s.chart("Cost", s.costInDollars, nil, dollars)
-	if sum(s.costInDollars) == 0 && sum(s.tokens) > 0 {
-		cost.Total = "–"
-		cost.Aside = "no prices in Settings"
-	}
-	return []chart{turns, s.chart("Tokens", s.tokens, nil, whole), cost}
+// axis divides a time into bars.
+type axis struct {
+	start, end time.Time
+	bars       int
 }
 
-func (s *timeSeries) chart(title string, values, failed []float64, format func(float64) string) chart {
+// barAt gives the first bar to a Turn that has been unfinished for long, and the last to one from a clock that is ahead.
+func (a axis) barAt(at time.Time) int {
+	return min(max(int(at.Sub(a.start)/(a.end.Sub(a.start)/time.Duration(a.bars))), 0), a.bars-1)
+}
+
+// chartsOf counts the listed Turns, and sums what was spent. The Ledgers also know of Turns that have been deleted. But they are a
+// second behind, and not every user may read them, so the Turns are used if they have more.
+func chartsOf(f filter, turns []turnRow, entries []v1alpha1.LedgerEntry) []chart {
+	a := axis{start: f.Range.start(f.now), end: f.now, bars: f.Range.bars}
+	if a.start.IsZero() {
+		a.start = earliest(f.now.Add(-time.Hour), turns, entries)
+	}
+	ofTurns, ofLedgers := newSpendings(a), newSpendings(a)
+	for _, turn := range turns {
+		if !turn.isChild { // Its parent's usage includes it.
+			ofTurns.add(turn.At(), turn.Spent())
+		}
+	}
+	for _, entry := range entries {
+		ofLedgers.add(entry.Time.Time, spendingOf(&entry.Usage))
+	}
+	spent := ofLedgers
+	if sum(ofTurns.tokens) > sum(ofLedgers.tokens) {
+		spent = ofTurns
+	}
+	return []chart{turnChart(a, turns), a.chart("Tokens", spent.tokens, nil, whole), spent.costChart()}
+}
+
+func earliest(latest time.Time, turns []turnRow, entries []v1alpha1.LedgerEntry) time.Time {
+	times := []time.Time{latest}
+	for _, turn := range turns {
+		times = append(times, turn.At())
+	}
+	for _, entry := range entries {
+		times = append(times, entry.Time.Time)
+	}
+	return slices.MinFunc(times, time.Time.Compare)
+}
+
+// turnChart counts failures by phase, as the filter picks them.
+func turnChart(a axis, turns []turnRow) chart {
+	all, unsuccessful := make([]float64, a.bars), make([]float64, a.bars)
+	byPhase := map[v1alpha1.TurnPhase]int64{}
+	for _, turn := range turns {
+		i := a.barAt(turn.At())
+		all[i]++
+		byPhase[turn.Status.Phase]++
+		if turn.Unsuccessful() {
+			unsuccessful[i]++
+		}
+	}
+	var asides []string
+	if n := byPhase[v1alpha1.TurnFailed]; n > 0 {
+		asides = append(asides, count(n)+" failed")
+	}
+	if n := byPhase[v1alpha1.TurnTimedOut]; n > 0 {
+		asides = append(asides, count(n)+" timed out")
+	}
+	c := a.chart("Turns", all, unsuccessful, whole)
+	c.Aside = strings.Join(asides, ", ")
+	return c
+}
+
+// spendings has what was spent in each bar.
+type spendings struct {
+	axis
+	tokens, dollars  []float64
+	priced, unpriced bool
+}
+
+func newSpendings(a axis) *spendings {
+	return &spendings{axis: a, tokens: make([]float64, a.bars), dollars: make([]float64, a.bars)}
+}
+
+func (s *spendings) add(at time.Time, spent spending) {
+	s.tokens[s.barAt(at)] += float64(spent.Tokens)
+	s.dollars[s.barAt(at)] += spent.Cost
+	s.priced = s.priced || spent.Priced
+	s.unpriced = s.unpriced || spent.PartlyPriced || !spent.Priced && spent.Tokens > 0
+}
+
+func (s *spendings) costChart() chart {
+	c := s.chart("Cost", s.dollars, nil, dollars)
+	switch {
+	case s.unpriced && s.priced:
+		c.Aside = "leaves out unpriced Turns"
+	case s.unpriced:
+		c.Total = "–"
+		c.Aside = "no prices in Settings"
+	}
+	return c
+}
+
+func (a axis) chart(title string, values, failed []float64, format func(float64) string) chart {
 	peak := slices.Max(values)
-	column := 100 / float64(s.steps)
-	c := chart{Title: title, Total: format(sum(values)), Start: s.start}
+	column := 100 / float64(a.bars)
+	c := chart{Title: title, Total: format(sum(values)), Start: a.start}
 	for i, value := range values {
 		if value == 0 {
 			continue
@@ -96,7 +132,7 @@ func (s *timeSeries) chart(title string, values, failed []float64, format func(f
 		b := bar{X: (float64(i) + 0.12) * column, Width: 0.76 * column, Height: max(100*value/peak, 2), Label: format(value)}
 		if failed != nil && failed[i] > 0 {
 			b.Failed = b.Height * failed[i] / value
-			b.Label = fmt.Sprint(b.Label, ", ", format(failed[i]), " failed")
+			b.Label += ", " + format(failed[i]) + " failed or timed out"
 		}
 		b.Y = 100 - b.Height
 		b.FailedY = 100 - b.Failed
@@ -105,6 +141,8 @@ func (s *timeSeries) chart(title string, values, failed []float64, format func(f
 	}
 	return c
 }
+
+func whole(n float64) string { return count(int64(n)) }
 
 func sum(values []float64) float64 {
 	var total float64

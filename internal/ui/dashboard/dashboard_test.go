@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -19,12 +20,12 @@ import (
 
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func newTurn(name string, phase v1alpha1.TurnPhase, age time.Duration) v1alpha1.Turn {
-	return v1alpha1.Turn{
+func newTurn(name string, phase v1alpha1.TurnPhase, age time.Duration) turnRow {
+	return turnRow{Turn: &v1alpha1.Turn{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name, CreationTimestamp: metav1.NewTime(noon.Add(-age))},
 		Spec:       v1alpha1.TurnSpec{SessionName: "demo", Prompt: "Fix the " + name + " parser."},
 		Status:     v1alpha1.TurnStatus{Phase: phase, Usage: &v1alpha1.Usage{InputTokens: 100}},
-	}
+	}}
 }
 
 var _ = DescribeTable("The guard", func(address, origin string, expected int) {
@@ -51,85 +52,131 @@ var _ = DescribeTable("Markdown", func(source string, expected types.GomegaMatch
 	Entry("drops a link that would run code", "[a](javascript:x)", Not(ContainSubstring("javascript"))),
 	Entry("is left plain if it is very long", strings.Repeat("*", maxMarkdownBytes+1), HavePrefix("<pre>")))
 
-var _ = Describe("A diff", func() {
-	DescribeTable("sums up a file", func(patch string, expected fileDiff) {
-		var parsed diff
-		parsed.add("app", patch)
-		Expect(parsed.Files).To(HaveLen(1))
-		parsed.Files[0].Lines = nil
-		Expect(*parsed.Files[0]).To(Equal(expected))
+var _ = Describe("A file's patch", func() {
+	const header = "diff --git a/x b/x\n--- a/x\n+++ b/x\n"
+	DescribeTable("is read", func(hunks string, expected ...patchLine) {
+		Expect(parsePatch(header + "@@\n" + hunks).Lines[1:]).To(Equal(expected))
 	},
-		Entry("whose lines look like headers", "diff --git a/x y b/x y\n--- a/x y\n+++ b/x y\n@@ -1 +1,2 @@\n--- a\n+++ b\n+c\n",
-			fileDiff{Path: "app/x y", Added: 2, Removed: 1}),
-		Entry("that is new and binary", "diff --git a/x b/x\nnew file mode 100644\nGIT binary patch\nliteral 1\n",
-			fileDiff{Path: "app/x", Note: "new, binary"}),
-		Entry("with a quoted name", `diff --git "a/\303\251" "b/\303\251"`+"\n", fileDiff{Path: "app/é"}))
+		Entry("with lines that look like headers", "--- a\n+++ b\n",
+			patchLine{Kind: "removed", Text: "--- a"}, patchLine{Kind: "added", Text: "+++ b"}),
+		Entry("with its line ends", "-a\n+a\r\n", patchLine{Kind: "removed", Text: "-a"}, patchLine{Kind: "added", Text: "+a", CRLF: true}),
+		Entry("without a second header", "-a\n"+header+"@@\n", patchLine{Kind: "removed", Text: "-a"}, patchLine{Kind: "hunk", Text: "@@"}))
 
 	It("is cut at its limit of lines", func() {
-		var parsed diff
-		parsed.add("", "diff --git a/x b/x\n@@ -0,0 +1 @@\n"+strings.Repeat("+a\n", maxDiffLines))
-		Expect(parsed.Cut).To(BeTrue())
-		Expect(parsed.Files[0].Lines).To(HaveLen(maxDiffLines - 1))
+		Expect(parsePatch(header + "@@\n" + strings.Repeat("+a\n", maxPatchLines))).
+			To(And(HaveField("Cut", true), HaveField("Lines", HaveLen(maxPatchLines))))
 	})
 })
 
 var _ = DescribeTable("A call's arguments", func(input string, expected ...argument) {
-	Expect(argumentsOf(input, 100)).To(Equal(expected))
+	Expect(exactArguments(input)).To(Equal(expected))
 },
-	Entry("have the path first", `{"content":"a\nb","path":"x"}`, argument{" path", "x"}, argument{" content", "a\nb"}),
-	Entry("are flattened", `{"edits":[{"line":3}]}`, argument{" edits 1 line", "3"}),
-	Entry("stay as they are if they are no object", `[1]`, argument{"arguments", "[1]"}))
+	Entry("have the path first", `{"content":"a\nb","path":"x"}`,
+		argument{Name: "path", Value: "x"}, argument{Name: "content", Value: "a\nb"}),
+	Entry("keep every digit", `{"ids":[1234567890123456789]}`, argument{Name: "ids 1", Value: "1234567890123456789", Literal: true}),
+	Entry("keep what is empty", `{"a":[],"b":{},"c":""}`, argument{Name: "c", Value: `""`, Literal: true},
+		argument{Name: "b", Value: "{}", Literal: true}, argument{Name: "a", Value: "[]", Literal: true}),
+	Entry("spell out what cannot be seen", `{"command":"ls\r\u200b\u00a0é"}`, argument{Name: "command", Value: `ls\x0d\u200b\u00a0é`}),
+	Entry("stay as they are if they are no object", `[1]`, argument{Name: "arguments", Value: "[1]", Literal: true}))
 
-var _ = DescribeTable("The overview lists Turns", func(query string, expected ...string) {
-	turns := []v1alpha1.Turn{
-		newTurn("old", v1alpha1.TurnSucceeded, time.Hour),
-		newTurn("waiting", v1alpha1.TurnPending, 2*time.Hour),
-		newTurn("new", v1alpha1.TurnFailed, time.Minute),
-		newTurn("running", v1alpha1.TurnRunning, 3*time.Hour),
-	}
+func filterFor(query string) filter {
 	values, err := url.ParseQuery(query)
 	Expect(err).NotTo(HaveOccurred())
+	return filterOf(values, noon)
+}
+
+var _ = DescribeTable("The overview lists Turns", func(query string, expected ...string) {
+	rows, _ := pick(filterFor(query), []turnRow{
+		newTurn("old", v1alpha1.TurnSucceeded, day-time.Second),
+		newTurn("older", v1alpha1.TurnSucceeded, day+time.Second),
+		newTurn("waiting", v1alpha1.TurnPending, 2*day),
+		newTurn("new", v1alpha1.TurnFailed, time.Minute),
+		newTurn("running", v1alpha1.TurnRunning, 3*time.Hour),
+	})
 	var names []string
-	for _, row := range filterOf(values).turns(turns) {
+	for _, row := range rows {
 		names = append(names, row.Name)
 	}
 	Expect(names).To(HaveExactElements(expected))
 },
 	Entry("with the active first, and then the latest", "", "running", "waiting", "new", "old"),
+	Entry("of the last hour, and the active", "range=hour", "running", "waiting", "new"),
+	Entry("of any time", "range=all&phase=Succeeded", "old", "older"),
 	Entry("in one phase", "phase=Failed", "new"),
 	Entry("in one namespace", "namespace=other"),
-	Entry("that have every word, in any case", "text=PARSER+old", "old"))
+	Entry("that have every word, in any case", "text=PARSER+old", "old"),
+	Entry("by their namespace, phase and tokens", "text=team/+failed+100", "new"))
 
-var _ = It("charts the Turns in its range, and does not count a child's tokens twice", func() {
-	series := newTimeSeries("hour", noon)
-	series.add(turnRow{new(newTurn("parent", v1alpha1.TurnFailed, time.Minute))}, false)
-	series.add(turnRow{new(newTurn("child", v1alpha1.TurnSucceeded, time.Minute))}, true)
-	series.add(turnRow{new(newTurn("earlier", v1alpha1.TurnSucceeded, 2*time.Hour))}, false)
-	Expect(series.charts()).To(HaveExactElements(
-		And(HaveField("Total", "2"), HaveField("Aside", "1 failed")),
-		HaveField("Total", "100"),
-		HaveField("Aside", "no prices in Settings")))
+var _ = Describe("The charts", func() {
+	entryOf := func(age time.Duration, usage v1alpha1.Usage) v1alpha1.LedgerEntry {
+		return v1alpha1.LedgerEntry{Time: metav1.NewTime(noon.Add(-age)), Usage: usage}
+	}
+	ledgers := []v1alpha1.Ledger{{Entries: []v1alpha1.LedgerEntry{
+		entryOf(day+time.Second, v1alpha1.Usage{InputTokens: 4000, CostUSD: "4"}),
+		entryOf(day-time.Second, v1alpha1.Usage{InputTokens: 1000, CostUSD: "1"}),
+		entryOf(time.Minute, v1alpha1.Usage{InputTokens: 200}),
+	}}}
+	child := newTurn("child", v1alpha1.TurnTimedOut, time.Minute)
+	child.isChild = true
+	turns := []turnRow{newTurn("parent", v1alpha1.TurnFailed, time.Minute), child}
+
+	DescribeTable("show", func(query, tokens, cost, aside string) {
+		f := filterFor(query)
+		Expect(chartsOf(f, turns, f.ledgerEntries(ledgers))).To(HaveExactElements(
+			And(HaveField("Total", "2"), HaveField("Aside", "1 failed, 1 timed out")),
+			HaveField("Total", tokens),
+			And(HaveField("Total", cost), HaveField("Aside", aside))))
+	},
+		Entry("what the Ledgers have in the range", "", "1200", "$1.00", "leaves out unpriced Turns"),
+		Entry("all that they have", "range=all", "5200", "$5.00", "leaves out unpriced Turns"),
+		Entry("the Turns, and a child's tokens once, for a filter by text", "text=parser", "100", "–", "no prices in Settings"))
 })
 
-var _ = It("draws an open span of a running Turn up to the present", func() {
+var _ = Describe("A timeline", func() {
 	at := func(second time.Duration, event events.Event) entry {
 		event.ProcessedAt = noon.Add(second * time.Second)
 		return entry{Event: event}
 	}
-	request := events.New(events.ModelRequestStart)
-	w := window{Entries: []entry{
-		at(0, request),
-		at(1, events.NewRequestEnd(request.ID, events.Usage{InputTokens: 1, CacheReadTokens: 2, OutputTokens: 4}, false)),
-		at(2, events.NewToolUse("bash", []byte(`{"command":"make"}`))),
-	}}
-	Expect(newTimeline(&v1alpha1.Turn{}, w, noon.Add(4*time.Second)).Spans).To(HaveExactElements(
-		And(HaveField("Detail", "3 in, 4 out"), HaveField("Open", false), HaveField("X", 0.0), HaveField("Width", 25.0)),
-		And(HaveField("Detail", "make"), HaveField("Open", true), HaveField("X", 50.0), HaveField("Width", 50.0))))
+	call := func(edit func(*events.Event)) events.Event {
+		event := events.NewToolUse("bash", []byte(`{"command":"make"}`))
+		edit(&event)
+		return event
+	}
+	rows := func(entries ...entry) (all []string) {
+		turn := turnRow{Turn: &v1alpha1.Turn{Spec: v1alpha1.TurnSpec{Verify: "true"}}}
+		for _, s := range newTimeline(turn, window{Entries: entries}, noon.Add(10*time.Second)).Spans {
+			all = append(all, strings.Join(strings.Fields(fmt.Sprintln(s.Kind, s.State, s.Outcome, s.Took(), s.AtMost)), " "))
+		}
+		return all
+	}
+	plain := func(*events.Event) {}
+
+	It("draws a request, and verify after the last, up to the present", func() {
+		request := events.New(events.ModelRequestStart)
+		Expect(rows(at(0, request), at(1, events.NewRequestEnd(request.ID, events.Usage{}, false)))).
+			To(HaveExactElements("model 1s false", "verify running 9s false"))
+	})
+
+	It("claims no time that the log lacks", func() {
+		first, second, third := call(plain), call(plain), call(plain)
+		Expect(rows(at(0, first), at(0, second), at(0, third), at(4, events.NewToolResult(first.ID, "", false)))).
+			To(HaveExactElements("tool 4s true", "tool started 10s false", "tool started 10s false"))
+	})
+
+	It("keeps the wait for a decision, and for an earlier call, apart from a call's own time", func() {
+		first := call(func(e *events.Event) { e.Permission = events.Ask })
+		second := call(func(e *events.Event) { e.Permission, e.WaitsFor = events.Ask, first.ID })
+		third := call(func(e *events.Event) { e.WaitsFor = second.ID })
+		Expect(rows(at(0, first), at(0, second), at(0, third),
+			at(3, events.NewToolConfirmation(first.ID, false, "")), at(3, events.NewToolResult(first.ID, "", true)))).
+			To(HaveExactElements("approval 3s false", "tool denied 0s false",
+				"approval needs approval 7s false", "tool queued 0s false", "tool queued 0s false"))
+	})
 })
 
 var _ = DescribeTable("A Session's page offers steering", func(engine string, phase v1alpha1.TurnPhase, expected bool) {
 	session := &v1alpha1.Session{Status: v1alpha1.SessionStatus{Engine: engine}}
-	page := sessionPage{sessionRow: sessionRow{Session: session}, Open: tableOf([]turnRow{{new(newTurn("t", phase, 0))}}, 1)}
+	page := sessionPage{sessionRow: sessionRow{Session: session}, Open: tableOf([]turnRow{newTurn("t", phase, 0)}, 1)}
 	Expect(page.Steerable()).To(Equal(expected))
 },
 	Entry("while a Turn runs on an engine that can steer", v1alpha1.EngineBuiltin, v1alpha1.TurnRunning, true),
@@ -146,6 +193,7 @@ var _ = DescribeTable("A Session has an alert", func(code string, clusterScope b
 	Expect(d.sessionAlerts([]v1alpha1.Session{session})).To(HaveLen(expected))
 },
 	Entry("once for a cause that two conditions report", reason.ResumeRefused, true, 1),
+	Entry("for a clone that has failed", reason.WorkspaceFailed, true, 1),
 	Entry("not for a wait that ends by itself", reason.WorkspacePending, true, 0),
 	Entry("not for a silent node that has its own alert", reason.NodeUnreachable, true, 0),
 	Entry("for a silent node that the user cannot see", reason.NodeUnreachable, false, 1))

@@ -2,41 +2,38 @@ package dashboard
 
 import (
 	"context"
-	"io"
+	"crypto/sha256"
+	"fmt"
+	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/piloop/piloop/api/v1alpha1"
-	"github.com/piloop/piloop/internal/text/clip"
+	piloopclient "github.com/piloop/piloop/internal/client"
 )
 
-// A page has at most this much of a diff.
 const (
-	maxDiffBytes     = 1 << 20
-	maxDiffLines     = 10000
-	maxDiffLineBytes = 2000
+	maxDiffFiles = 10_000
+	// The first files are open at once, unless they are long.
+	maxOpenFiles = 10
+	maxOpenLines = 400
 )
 
+// diff lists the changed files. The page asks for the lines of each as it is opened.
 type diff struct {
-	Files []*fileDiff
-	// Cut says that there is more.
-	Cut     bool
+	Files   table[fileDiff]
 	Failure string
 	// LeftOut has the node's warnings.
 	LeftOut []string
-
-	lines int
 }
 
 type fileDiff struct {
-	Path, Note     string
-	Added, Removed int
-	Lines          []diffLine
+	piloopclient.ChangedFile
+	// Name has the repository before the path, and Query asks for the file's lines.
+	Name, Query string
+	Open        bool
 }
-
-type diffLine struct{ Kind, Text string }
 
 func (d *Dashboard) diff(ctx context.Context, page *sessionPage) diff {
 	var all diff
@@ -47,19 +44,24 @@ func (d *Dashboard) diff(ctx context.Context, page *sessionPage) diff {
 	if len(repositories) == 0 {
 		repositories = []v1alpha1.RepositoryStatus{{}} // No name stands for the work directory itself.
 	}
+	var files []fileDiff
 	for _, repository := range repositories {
-		patch, err := d.api.Diff(ctx, page.key(), page.Turn, repository.Name, all.noteLeftOut)
-		if err != nil {
-			all.Failure = err.Error()
-			continue
-		}
-		text, err := io.ReadAll(io.LimitReader(patch, maxDiffBytes+1))
-		_ = patch.Close() // It has only been read from.
+		query := piloopclient.DiffQuery{Session: page.key(), Turn: page.Turn, Repository: repository.Name, Warn: all.noteLeftOut}
+		changed, err := d.api.ChangedFiles(ctx, query)
 		if err != nil {
 			all.Failure = err.Error()
 		}
-		all.add(repository.Name, string(text)) // What came before a failure is still worth showing.
+		for _, file := range changed {
+			lines := url.Values{"uid": {string(page.UID)}, "turn": {page.Turn}, "repository": {repository.Name}, "path": {file.Path}}
+			files = append(files, fileDiff{
+				ChangedFile: file,
+				Name:        path.Join(repository.Name, file.Path),
+				Query:       "?" + lines.Encode(),
+				Open:        len(files) < maxOpenFiles && file.Added+file.Removed <= maxOpenLines,
+			})
+		}
 	}
+	all.Files = tableOf(files, maxDiffFiles)
 	return all
 }
 
@@ -70,72 +72,22 @@ func (d *diff) noteLeftOut(warning string) {
 	}
 }
 
-// add parses a patch. It accepts a patch that has been cut off, which a library's parser would refuse.
-func (d *diff) add(repository, patch string) {
-	if len(patch) > maxDiffBytes {
-		d.Cut = true
-	}
-	file := &fileDiff{}
-	for line := range strings.Lines(patch) {
-		line = strings.TrimSuffix(line, "\n")
-		switch {
-		case d.lines == maxDiffLines:
-			d.Cut = true
-			return
-		case strings.HasPrefix(line, "diff --git "):
-			file = &fileDiff{Path: path.Join(repository, pathIn(line))}
-			d.Files = append(d.Files, file)
-			d.lines++
-		case len(file.Lines) > 0 || strings.HasPrefix(line, "@@"):
-			file.addHunkLine(line)
-			d.lines++
-		default:
-			file.addHeaderLine(line)
-		}
-	}
-}
+// ID is fit for an element, whatever bytes the name has.
+func (f fileDiff) ID() string { return fmt.Sprintf("file-%.8x", sha256.Sum256([]byte(f.Name))) }
 
-func (f *fileDiff) addHunkLine(line string) {
-	kind := ""
+// Note says what the counts of lines do not.
+func (f fileDiff) Note() string {
+	var notes []string
 	switch {
-	case strings.HasPrefix(line, "+"):
-		kind = "added"
-		f.Added++
-	case strings.HasPrefix(line, "-"):
-		kind = "removed"
-		f.Removed++
-	case strings.HasPrefix(line, "@"):
-		kind = "hunk"
+	case f.OldMode == piloopclient.NoMode:
+		notes = append(notes, "new")
+	case f.NewMode == piloopclient.NoMode:
+		notes = append(notes, "deleted")
+	case f.OldMode != f.NewMode:
+		notes = append(notes, "new mode "+f.NewMode)
 	}
-	f.Lines = append(f.Lines, diffLine{Kind: kind, Text: clip.Middle(line, maxDiffLineBytes)})
-}
-
-func (f *fileDiff) addHeaderLine(line string) {
-	var note string
-	switch {
-	case strings.HasPrefix(line, "new file "):
-		note = "new"
-	case strings.HasPrefix(line, "deleted file "):
-		note = "deleted"
-	case strings.HasPrefix(line, "new mode "):
-		note = line
-	case strings.HasPrefix(line, "GIT binary "):
-		note = "binary"
-	default:
-		return
+	if f.Binary {
+		notes = append(notes, "binary")
 	}
-	if f.Note != "" {
-		f.Note += ", "
-	}
-	f.Note += note
-}
-
-// pathIn relies on both of a header's paths being the same, since the patch has no renames.
-func pathIn(header string) string {
-	both := strings.TrimPrefix(header, "diff --git ")
-	name := both[:len(both)/2]
-	if unquoted, err := strconv.Unquote(name); err == nil {
-		name = unquoted
-	}
-	return strings.TrimPrefix(name, "a/")
+	return strings.Join(notes, ", ")
 }

@@ -1,16 +1,15 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/piloop/piloop/api/v1alpha1/reason"
 	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/text/clip"
 	"github.com/piloop/piloop/internal/ui/transcript"
@@ -39,48 +38,25 @@ func entryOf(record events.Record, namespace string) entry {
 
 func (e entry) Body() string    { return e.Text() }
 func (e entry) Folded() string  { return clip.Middle(e.Text(), maxFoldedBytes) }
-func (e entry) Bad() bool       { return e.Failed() }
 func (e entry) Subject() string { return transcript.Subject(e.Input) }
+
+// Outcome says in a word how a request, a tool, a subagent or verify has ended. It is empty for a success.
+func (e entry) Outcome() string {
+	switch {
+	case e.Subagent != nil && e.Subagent.Code != reason.Completed:
+		return e.Subagent.Code
+	case e.Failed():
+		return cmp.Or(e.StoppedBy, "failed")
+	}
+	return ""
+}
 
 // Arguments shortens long values, except for a call that needs a decision: the user must see all of that.
 func (e entry) Arguments() []argument {
 	if e.Permission == events.Ask {
-		return argumentsOf(string(e.Input), len(e.Input))
+		return exactArguments(string(e.Input))
 	}
-	return argumentsOf(string(e.Input), maxFoldedBytes)
-}
-
-type argument struct{ Name, Value string }
-
-// argumentsOf shows strings as text, which is how commands and code read best. Input that is not a JSON object stays as it is.
-func argumentsOf(input string, limit int) []argument {
-	var values map[string]any
-	if err := json.Unmarshal([]byte(input), &values); err != nil {
-		return []argument{{Name: "arguments", Value: input}}
-	}
-	return flatten("", values, limit)
-}
-
-// flatten names each value by its path.
-func flatten(name string, value any, limit int) []argument {
-	var all []argument
-	switch value := value.(type) {
-	case string:
-		return []argument{{Name: name, Value: clip.Middle(value, limit)}}
-	case []any:
-		for i, item := range value {
-			all = append(all, flatten(name+" "+strconv.Itoa(i+1), item, limit)...)
-		}
-	case map[string]any:
-		// Reverse alphabetical order puts path before content, and oldText before newText.
-		for _, key := range slices.Backward(slices.Sorted(maps.Keys(value))) {
-			all = append(all, flatten(name+" "+key, value[key], limit)...)
-		}
-	default:
-		encoded, _ := json.Marshal(value) // It was decoded from JSON.
-		return []argument{{Name: name, Value: string(encoded)}}
-	}
-	return all
+	return foldedArguments(string(e.Input))
 }
 
 // window is a range of the log.
@@ -93,10 +69,9 @@ type window struct {
 }
 
 // firstWindow starts at the event whose seq is from. If there is no such event, it is the end of the log.
-func (d *Dashboard) firstWindow(ctx context.Context, session client.ObjectKey, from string) window {
-	first, err := strconv.ParseInt(from, 10, 64)
-	if err == nil && first > 0 {
-		w := d.readWindow(ctx, piloopclient.Query{Session: session, After: first - 1}, first+windowEvents)
+func (d *Dashboard) firstWindow(ctx context.Context, session client.ObjectKey, from int64) window {
+	if from > 0 {
+		w := d.readWindow(ctx, piloopclient.Query{Session: session, After: from - 1}, from+windowEvents)
 		if len(w.Entries) > 0 {
 			return w
 		}

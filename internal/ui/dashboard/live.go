@@ -9,8 +9,12 @@ import (
 	"time"
 )
 
-// minRedrawInterval limits how often a page is rendered, however fast things change.
-const minRedrawInterval = 150 * time.Millisecond
+const (
+	// minRedrawInterval limits how often a page is rendered, however fast things change.
+	minRedrawInterval = 150 * time.Millisecond
+	// maxRedrawPause keeps a redraw that has waited out an outage from delaying the next.
+	maxRedrawPause = 2 * time.Second
+)
 
 // stream sends server-sent events to one page. It is safe for concurrent use.
 type stream struct {
@@ -58,18 +62,33 @@ func (d *Dashboard) draw(s *stream, data any, regions ...string) {
 	}
 }
 
-// keepDrawing calls redraw now and after each change, and spends at most a fifth of the time in it.
-// redraw returns how soon it must be called again if nothing changes.
-func (d *Dashboard) keepDrawing(ctx context.Context, s *stream, redraw func() time.Duration) {
-	for ctx.Err() == nil {
-		changed, outage := d.resources.next()
-		began := time.Now()
-		d.draw(s, outage, "outage")
+// keepLive is keepDrawing, and tells the page whether it is current. That it is, the page learns only once it has been redrawn.
+func (d *Dashboard) keepLive(ctx context.Context, s *stream, redraw func() time.Duration) {
+	d.keepDrawing(ctx, func() time.Duration {
+		_, outage := d.resources.next()
+		if outage != "" {
+			d.draw(s, outage, "outage")
+		}
 		validFor := redraw()
-		time.Sleep(max(minRedrawInterval, 4*time.Since(began)))
+		d.draw(s, outage, "outage")
+		return validFor
+	})
+}
+
+// keepDrawing calls redraw now and after each change, and pauses for longer the longer that takes.
+// redraw returns how soon it must be called again if nothing changes.
+func (d *Dashboard) keepDrawing(ctx context.Context, redraw func() time.Duration) {
+	for ctx.Err() == nil {
+		changed, _ := d.resources.next()
+		began := time.Now()
+		due := time.After(redraw())
+		select {
+		case <-time.After(min(max(minRedrawInterval, 4*time.Since(began)), maxRedrawPause)):
+		case <-ctx.Done():
+		}
 		select {
 		case <-changed:
-		case <-time.After(validFor):
+		case <-due:
 		case <-ctx.Done():
 		}
 	}

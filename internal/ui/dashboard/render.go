@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -30,7 +31,9 @@ func (d *Dashboard) parseTemplates() *template.Template {
 		"dollars":     dollars,
 		"duration":    duration,
 		"lower":       func(word any) string { return strings.ToLower(fmt.Sprint(word)) },
-		"arguments":   func(input string) []argument { return argumentsOf(input, len(input)) },
+		"turnLink":    d.turnLink,
+		"flags":       func() string { return d.flags },
+		"exact":       transcript.Exact,
 		"stamp":       func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	}).ParseFS(files, "templates/*.html"))
 }
@@ -58,14 +61,17 @@ func (d *Dashboard) writePage(w http.ResponseWriter, status int, name string, da
 	fmt.Fprint(w, d.render(name, data))
 }
 
-// fail answers a request for a page with an error page, and an action with text for the script to show.
+// fail answers a request for a page with an error page, and one of the script with text to show.
 func (d *Dashboard) fail(w http.ResponseWriter, r *http.Request, err error) {
 	status := http.StatusBadRequest
 	known, ok := errors.AsType[*apierrors.StatusError](err)
 	if ok && known.ErrStatus.Code >= http.StatusBadRequest {
 		status = int(known.ErrStatus.Code)
 	}
-	if r.Method == http.MethodGet {
+	if _, unreached := errors.AsType[*url.Error](err); unreached {
+		status = http.StatusBadGateway
+	}
+	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") != "empty" {
 		d.writePage(w, status, "failure", err.Error())
 	} else {
 		http.Error(w, err.Error(), status)

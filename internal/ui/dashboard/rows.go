@@ -12,7 +12,36 @@ import (
 )
 
 // turnRow is a Turn as the pages show it.
-type turnRow struct{ *v1alpha1.Turn }
+type turnRow struct {
+	*v1alpha1.Turn
+	isChild bool
+}
+
+func (t turnRow) phase() string { return string(t.Status.Phase) }
+
+func (t turnRow) texts() []string {
+	texts := append(t.Spent().texts(), t.phase(), t.Namespace+"/"+t.Name, string(t.Spec.SessionName), t.Spec.Prompt, t.State().Reason)
+	if t.Remarkable() {
+		texts = append(texts, t.Remark())
+	}
+	if t.Status.FilesChanged != nil {
+		texts = append(texts, strconv.FormatInt(*t.Status.FilesChanged, 10))
+	}
+	return texts
+}
+
+// Unsuccessful reports whether the Turn has failed or timed out.
+func (t turnRow) Unsuccessful() bool {
+	return t.Status.Phase == v1alpha1.TurnFailed || t.Status.Phase == v1alpha1.TurnTimedOut
+}
+
+// Remark is the message of State, unless a card shows the same better.
+func (t turnRow) Remark() string {
+	if t.Status.Approval != nil {
+		return "It waits for your decision."
+	}
+	return t.State().Message
+}
 
 // State is the condition that says why the Turn waits or how it has ended.
 func (t turnRow) State() metav1.Condition { return t.Status.Condition(v1alpha1.ConditionSucceeded) }
@@ -39,8 +68,37 @@ func (t turnRow) At() time.Time {
 type sessionRow struct {
 	*v1alpha1.Session
 	Turns int
-	// At is when the Session or one of its Turns last changed.
-	At time.Time
+	// lastTurnAt is when one of its Turns last changed.
+	lastTurnAt time.Time
+}
+
+func (s *sessionRow) add(turn turnRow) {
+	s.Turns++
+	if turn.At().After(s.lastTurnAt) {
+		s.lastTurnAt = turn.At()
+	}
+}
+
+// At is when the Session was last active.
+func (s sessionRow) At() time.Time {
+	if s.lastTurnAt.After(s.CreationTimestamp.Time) {
+		return s.lastTurnAt
+	}
+	return s.CreationTimestamp.Time
+}
+
+func (s sessionRow) phase() string { return string(s.Status.Phase) }
+
+func (s sessionRow) texts() []string {
+	texts := append(s.Spent().texts(), s.phase(), s.Namespace+"/"+s.Name,
+		string(s.Spec.AgentName), s.Status.Engine, s.Status.NodeName, strconv.Itoa(s.Turns))
+	if s.Spec.Parent != nil {
+		texts = append(texts, "subagent of", string(s.Spec.Parent.SessionName))
+	}
+	for _, notice := range s.Notices() {
+		texts = append(texts, notice.Reason, notice.Message)
+	}
+	return texts
 }
 
 func (s sessionRow) Spent() spending { return spendingOf(s.Status.Usage) }
@@ -66,10 +124,22 @@ func reportsProblem(c metav1.Condition) bool {
 }
 
 type spending struct {
-	Tokens    int64
-	Cost      float64
-	Priced    bool
-	Estimated bool
+	Tokens int64
+	Cost   float64
+	Priced bool
+	// PartlyPriced says that Cost leaves out requests without a price.
+	PartlyPriced bool
+	Estimated    bool
+}
+
+func (s spending) texts() (texts []string) {
+	if s.Tokens > 0 {
+		texts = append(texts, count(s.Tokens))
+	}
+	if s.Priced {
+		texts = append(texts, dollars(s.Cost))
+	}
+	return texts
 }
 
 func spendingOf(usage *v1alpha1.Usage) spending {
@@ -78,9 +148,10 @@ func spendingOf(usage *v1alpha1.Usage) spending {
 	}
 	cost, err := strconv.ParseFloat(string(usage.CostUSD), 64)
 	return spending{
-		Tokens:    usage.InputTokens + usage.OutputTokens + usage.CacheReadTokens + usage.CacheWriteTokens,
-		Cost:      cost,
-		Priced:    err == nil,
-		Estimated: usage.Estimated,
+		Tokens:       usage.InputTokens + usage.OutputTokens + usage.CacheReadTokens + usage.CacheWriteTokens,
+		Cost:         cost,
+		Priced:       err == nil,
+		PartlyPriced: usage.PartlyPriced,
+		Estimated:    usage.Estimated,
 	}
 }

@@ -25,8 +25,8 @@ import (
 // Options configure a Dashboard.
 type Options struct {
 	Config *rest.Config
-	// Server names the API server to the user, and ServerFlags to a command that the user is to type.
-	Server, ServerFlags string
+	// Server names the API server to the user, and ServerFlags to a command that the user is to type. Flags adds the namespace.
+	Server, ServerFlags, Flags string
 	// Namespace is the only namespace to show, unless AllNamespaces is set and the user may read them all.
 	Namespace     string
 	AllNamespaces bool
@@ -40,14 +40,18 @@ type Dashboard struct {
 
 	// base is the path that all others lie below. It holds the token, since a cookie would go to every
 	// port of the machine, also to a server that an agent has started.
-	base         string
-	server       string
-	serverFlags  string
-	api          *piloopclient.Client
-	resources    *resourceCache
-	http         *http.Server
-	redirectFile *os.File
-	templates    *template.Template
+	base        string
+	server      string
+	serverFlags string
+	flags       string
+	// namespace is where a new Session goes, unless the user names another.
+	namespace     string
+	approvalQueue approvalQueue
+	api           *piloopclient.Client
+	resources     *resourceCache
+	http          *http.Server
+	redirectFile  *os.File
+	templates     *template.Template
 }
 
 // Start returns once the resources have been read.
@@ -56,7 +60,10 @@ func Start(ctx context.Context, opts Options) (*Dashboard, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Dashboard{base: "/" + rand.Text(), server: opts.Server, serverFlags: opts.ServerFlags, api: api}
+	d := &Dashboard{
+		base: "/" + rand.Text(), api: api,
+		server: opts.Server, serverFlags: opts.ServerFlags, flags: opts.Flags, namespace: opts.Namespace,
+	}
 	d.templates = d.parseTemplates()
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint("127.0.0.1:", opts.Port))
 	if err != nil {
@@ -88,7 +95,13 @@ func (d *Dashboard) routes() http.Handler {
 		"GET /sessions/{namespace}/{name}":         d.session,
 		"GET /sessions/{namespace}/{name}/live":    d.liveSession,
 		"GET /sessions/{namespace}/{name}/earlier": d.earlier,
-		"POST /sessions/{namespace}/{name}/send":   action(d.send),
+		"GET /sessions/{namespace}/{name}/patch":   d.patch,
+		"GET /turns/{namespace}/{name}":            d.turn,
+		"GET /turns/{namespace}/{name}/live":       d.liveTurn,
+		"GET /new":                                 d.newSession,
+		"POST /new":                                d.startSession,
+		"POST /sessions/{namespace}/{name}/send":   d.send,
+		"POST /sessions/{namespace}/{name}/delete": action(d.delete),
 		"POST /sessions/{namespace}/{name}/stop":   action(d.stop),
 		"POST /sessions/{namespace}/{name}/fork":   d.fork,
 		"POST /turns/{namespace}/{name}/cancel":    action(d.cancel),

@@ -3,14 +3,18 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	piloopclient "github.com/piloop/piloop/internal/client"
 	"github.com/piloop/piloop/internal/engines"
+	"github.com/piloop/piloop/pkg/engine"
 )
 
 const maxListedTurns = 50
@@ -19,63 +23,87 @@ const maxListedTurns = 50
 type sessionPage struct {
 	sessionRow
 	Gone bool
-	// Open has the unfinished Turns, in order. Started has the Turns that have run, latest first.
-	Open, Started table[turnRow]
+	// Open has the unfinished Turns, in order. Choices has the Turns to pick from, latest first.
+	Open    table[turnRow]
+	Choices []turnRow
 	// Refused is the last Turn if it has failed to start, because the transcript then has nothing that says why.
 	Refused *turnRow
+	// Approvals has those of subagents too.
+	Approvals []approval
 
 	View string
-	// Turn is what the user has narrowed the timeline or the diff to.
+	// Turn is the name that the user has picked, and Picked that Turn, unless it has been deleted.
 	Turn       string
+	Picked     *turnRow
 	Transcript window
 	Timeline   timeline
 	Diff       diff
+
+	// latest is the last Turn that has started.
+	latest *turnRow
 }
 
 // Steerable reports whether a message could go into a running Turn.
 func (p sessionPage) Steerable() bool {
-	running := len(p.Open.Rows) > 0 && p.Open.Rows[0].Status.Phase == v1alpha1.TurnRunning
-	return running && engines.Capabilities(p.Status.Engine).Steering
+	return p.isRunning() && engines.Capabilities(p.Status.Engine).Steering
+}
+
+func (p sessionPage) isRunning() bool {
+	return len(p.Open.Rows) > 0 && p.Open.Rows[0].Status.Phase == v1alpha1.TurnRunning
+}
+
+// ForkPoint says where in its source a fork began. It is empty until that is known.
+func (p sessionPage) ForkPoint() string {
+	_, point, _ := strings.Cut(p.Status.Condition(v1alpha1.ConditionContinuity).Message, engine.OriginPrefix)
+	if name := p.Spec.ForkFrom.TurnName; name != "" {
+		return fmt.Sprintf("as of Turn %q", name)
+	}
+	return strings.TrimSuffix(point, ".")
 }
 
 func (p sessionPage) key() client.ObjectKey { return client.ObjectKeyFromObject(p.Session) }
 
 // buildSessionPage fills in the parts of the page that need no request to the Session's node.
 func (d *Dashboard) buildSessionPage(r *http.Request, session *v1alpha1.Session) sessionPage {
-	var turns v1alpha1.TurnList
-	d.resources.listShared(r.Context(), &turns, client.InNamespace(session.Namespace), client.MatchingFields{bySession: session.Name})
-	var open, started []turnRow
-	for i := range turns.Items {
-		turn := turnRow{&turns.Items[i]}
-		if !turn.Finished() {
-			open = append(open, turn)
-		}
-		if turn.Status.FirstSeq != 0 && turn.Status.Steered == "" {
-			started = append(started, turn)
-		}
-	}
-	slices.SortFunc(open, func(a, b turnRow) int { return piloopclient.CompareOrder(a.Turn, b.Turn) })
-	slices.SortFunc(started, func(a, b turnRow) int { return cmp.Compare(b.Status.FirstSeq, a.Status.FirstSeq) })
-	return sessionPage{
-		sessionRow: sessionRow{Session: session, Turns: len(turns.Items)},
-		Open:       tableOf(open, defaultRows),
-		Started:    tableOf(started, maxListedTurns),
-		Refused:    lastIfRefused(turns.Items),
+	var list v1alpha1.TurnList
+	d.resources.listShared(r.Context(), &list, client.InNamespace(session.Namespace), client.MatchingFields{bySession: session.Name})
+	page := sessionPage{
+		sessionRow: sessionRow{Session: session, Turns: len(list.Items)},
+		Approvals:  d.approvalsIn(r.Context(), client.ObjectKeyFromObject(session)),
 		View:       r.URL.Query().Get("view"),
 		Turn:       r.URL.Query().Get("turn"),
 	}
+	if !page.hasPanel() {
+		page.View = ""
+	}
+	turns := make([]turnRow, len(list.Items))
+	for i := range turns {
+		turns[i] = turnRow{Turn: &list.Items[i]}
+	}
+	page.setTurns(turns)
+	return page
 }
 
-// lastIfRefused returns the last Turn if it has ended without starting, and was not cancelled.
-func lastIfRefused(turns []v1alpha1.Turn) *turnRow {
-	if len(turns) == 0 {
-		return nil
+func (p *sessionPage) setTurns(turns []turnRow) {
+	slices.SortFunc(turns, func(a, b turnRow) int {
+		return cmp.Or(piloopclient.CompareOrder(a.Turn, b.Turn), cmp.Compare(a.UID, b.UID))
+	})
+	p.Open = tableOf(slices.DeleteFunc(slices.Clone(turns), turnRow.Finished), defaultRows)
+	for i, turn := range slices.Backward(turns) {
+		hasOwnWork := turn.Status.FirstSeq != 0 && turn.Status.Steered == ""
+		if turn.Name == p.Turn {
+			p.Picked = &turn
+		}
+		if p.latest == nil && hasOwnWork {
+			p.latest = &turn
+		}
+		if i == len(turns)-1 && turn.Unsuccessful() && turn.Status.FirstSeq == 0 {
+			p.Refused = &turn
+		}
+		if turn.Name == p.Turn || len(p.Choices) < maxListedTurns && (hasOwnWork || !p.hasPanel()) {
+			p.Choices = append(p.Choices, turn)
+		}
 	}
-	last := slices.MaxFunc(turns, func(a, b v1alpha1.Turn) int { return cmp.Compare(a.Status.Order, b.Status.Order) })
-	if !last.Finished() || last.Status.FirstSeq != 0 || last.Status.Phase == v1alpha1.TurnCancelled {
-		return nil
-	}
-	return &turnRow{&last}
 }
 
 func (d *Dashboard) session(w http.ResponseWriter, r *http.Request) error {
@@ -85,17 +113,23 @@ func (d *Dashboard) session(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	page := d.buildSessionPage(r, session)
-	if page.hasPanel() {
+	from, _ := strconv.ParseInt(r.URL.Query().Get("from"), 10, 64) // Anything else means the end.
+	switch {
+	case page.Picked != nil && page.Picked.Status.FirstSeq == 0:
+		http.Redirect(w, r, d.turnLink(page.Picked.Turn), http.StatusSeeOther)
+		return nil
+	case page.hasPanel():
 		d.fillPanel(ctx, &page)
-	} else {
-		page.View = ""
-		page.Transcript = d.firstWindow(ctx, page.key(), r.URL.Query().Get("from"))
+	case page.Picked != nil:
+		page.Transcript = d.firstWindow(ctx, page.key(), page.Picked.Status.FirstSeq)
+	default:
+		page.Transcript = d.firstWindow(ctx, page.key(), from)
 	}
 	d.writePage(w, http.StatusOK, "session", page)
 	return nil
 }
 
-// hasPanel reports whether the page shows the timeline or the diff. Unlike the transcript, these are redrawn as a whole.
+// hasPanel reports whether the page shows the timeline or the diff. Unlike the transcript, these are rendered as a whole.
 func (p sessionPage) hasPanel() bool { return p.View == "timeline" || p.View == "diff" }
 
 func (d *Dashboard) fillPanel(ctx context.Context, page *sessionPage) {

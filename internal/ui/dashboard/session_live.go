@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	piloopclient "github.com/piloop/piloop/internal/client"
@@ -17,42 +16,38 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// refreshInterval is how often a running timeline is redrawn, and how often a failed read is tried again.
+// refreshInterval is how often the timeline or the diff of a running Turn is redrawn, and how often a failed
+// read is tried again.
 const refreshInterval = time.Second
 
 // liveSession streams updates for the Session that the page was made for, and never for a later Session with the same name.
 func (d *Dashboard) liveSession(w http.ResponseWriter, r *http.Request) error {
 	s := newStream(w)
 	query := r.URL.Query()
-	following, stopFollowing := context.WithCancel(r.Context())
-	var follower sync.WaitGroup
-	defer follower.Wait()
-	defer stopFollowing()
-	if query.Get("view") == "" && !query.Has("past") {
+	// What comes from the Session's node has its own goroutine, so that a slow node delays no approval.
+	fromNode, stopReading := context.WithCancel(r.Context())
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer stopReading()
+	switch {
+	case sessionPage{View: query.Get("view")}.hasPanel():
+		reader.Go(func() { d.followPanel(r.WithContext(fromNode), s) })
+	case !query.Has("past"):
 		after, _ := strconv.ParseInt(cmp.Or(r.Header.Get("Last-Event-ID"), query.Get("after")), 10, 64) // With 0 it sends the whole log.
-		follower.Go(func() { d.followLog(following, s, piloopclient.Query{Session: keyOf(r), After: after}) })
+		reader.Go(func() { d.followLog(fromNode, s, piloopclient.Query{Session: keyOf(r), After: after}) })
 	}
 
-	var drawnVersion string
-	d.keepDrawing(r.Context(), s, func() time.Duration {
+	d.keepLive(r.Context(), s, func() time.Duration {
 		page, err := d.currentSessionPage(r)
 		if err != nil {
 			return refreshInterval
 		}
 		if page.Gone {
-			stopFollowing()
+			stopReading()
+			reader.Wait()
+			d.draw(s, "", "unread")
 		}
-		d.draw(s, page, "summary", "queue", "steer")
-		if page.Gone || !page.hasPanel() || page.panelVersion() == drawnVersion {
-			return time.Minute
-		}
-		d.fillPanel(r.Context(), &page)
-		d.draw(s, page, "panel")
-		if page.Timeline.Running || page.Timeline.Failure != "" || page.Diff.Failure != "" {
-			drawnVersion = ""
-			return refreshInterval
-		}
-		drawnVersion = page.panelVersion()
+		d.draw(s, page, "summary", "picker", "approvals", "queue", "steer")
 		return time.Minute
 	})
 	return nil
@@ -60,31 +55,43 @@ func (d *Dashboard) liveSession(w http.ResponseWriter, r *http.Request) error {
 
 // currentSessionPage returns a page that is Gone if its Session has been deleted.
 func (d *Dashboard) currentSessionPage(r *http.Request) (sessionPage, error) {
-	key := keyOf(r)
 	session := &v1alpha1.Session{}
-	err := d.resources.Get(r.Context(), key, session)
-	if err != nil || session.UID != uidOf(r) { // The cache may be behind, or may not cover this namespace.
-		err = d.api.Get(r.Context(), key, session)
+	gone, err := d.getShown(r, session)
+	if err != nil || gone {
+		return sessionPage{sessionRow: sessionRow{Session: session}, Gone: gone}, err
 	}
-	if client.IgnoreNotFound(err) != nil {
-		return sessionPage{}, err
-	}
-	page := d.buildSessionPage(r, session)
-	if err != nil || session.UID != uidOf(r) {
-		page.Gone = true
-		page.Namespace = key.Namespace
-		page.Name = key.Name
-	}
-	return page, nil
+	return d.buildSessionPage(r, session), nil
 }
 
-// panelVersion changes whenever the timeline or the diff may have changed, and is never empty.
-// Each model request changes the Turn's status, so this keeps up with the work.
-func (p sessionPage) panelVersion() string {
-	if len(p.Started.Rows) == 0 {
-		return "no Turn in " + p.Status.WorkDir
+// followPanel redraws the timeline or the diff when a Turn has changed, and from time to time while one runs.
+func (d *Dashboard) followPanel(r *http.Request, s *stream) {
+	var drawnVersion string
+	var drawnAt time.Time
+	d.keepDrawing(r.Context(), func() time.Duration {
+		page, err := d.currentSessionPage(r)
+		version, moving := page.panelVersion()
+		if err != nil || page.Gone || version == drawnVersion && (!moving || time.Since(drawnAt) < refreshInterval) {
+			return refreshInterval
+		}
+		d.fillPanel(r.Context(), &page)
+		if r.Context().Err() == nil {
+			d.draw(s, page, "panel")
+		}
+		drawnVersion, drawnAt = version, time.Now()
+		if page.Timeline.Failure != "" || page.Diff.Failure != "" {
+			drawnVersion = ""
+		}
+		return refreshInterval
+	})
+}
+
+// panelVersion changes with the Turn that the panel shows, and is never empty. moving says that the panel can change without that.
+func (p sessionPage) panelVersion() (version string, moving bool) {
+	turn := cmp.Or(p.Picked, p.latest)
+	if turn == nil {
+		return "no Turn in " + p.Status.WorkDir, false
 	}
-	return p.Started.Rows[0].ResourceVersion
+	return turn.ResourceVersion, !turn.Finished()
 }
 
 // followLog sends each event once, and carries on through any outage between here and the node.

@@ -10,24 +10,30 @@ import (
 // begin an escape sequence or reorder a line is spelled out. It maps each character alone, so text
 // can be made safe in pieces.
 func Safe(text string) string {
-	return spellOut(strings.ReplaceAll(text, "\r", ""), `\x%02x`)
+	return spellOut(strings.ReplaceAll(text, "\r", ""), `\x%02x`, unsafe)
+}
+
+// Exact is Safe for text of which every character matters, such as a command to approve. It also spells out carriage returns,
+// and the characters that have no width or look like a space.
+func Exact(text string) string {
+	return spellOut(text, `\x%02x`, func(r rune) bool { return unsafe(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Z) })
 }
 
 // SafeJSON does the same to a JSON document, whose meaning stays as it is.
-func SafeJSON(document []byte) string { return spellOut(string(document), `\u%04x`) }
+func SafeJSON(document []byte) string { return spellOut(string(document), `\u%04x`, unsafe) }
 
-func spellOut(text, asciiFormat string) string {
+func spellOut(text, asciiFormat string, hidden func(rune) bool) string {
 	if plainASCII(text) {
 		return text
 	}
 	text = strings.ToValidUTF8(text, "\uFFFD")
-	if !strings.ContainsFunc(text, unsafe) {
+	if !strings.ContainsFunc(text, hidden) {
 		return text
 	}
 	var safe strings.Builder
 	for _, r := range text {
 		switch {
-		case !unsafe(r):
+		case !hidden(r):
 			safe.WriteRune(r)
 		case r <= unicode.MaxASCII:
 			fmt.Fprintf(&safe, asciiFormat, r)

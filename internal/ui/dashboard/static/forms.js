@@ -1,9 +1,28 @@
 // Forms and keys.
+import { takeSent } from "./composer.js";
 import { connect } from "./live.js";
-import { complain, request } from "./page.js";
+import { closeError, request, showError } from "./requests.js";
 
-/** @param {HTMLFormElement} form */
-const fieldsOf = (form) => new URLSearchParams([...new FormData(form)].map(([name, value]) => [name, String(value)]));
+/**
+ * @param {HTMLFormElement} form
+ * @param {HTMLElement | null} [submitter]
+ */
+const fieldsOf = (form, submitter) => new URLSearchParams([...new FormData(form, submitter)].map(([name, value]) => [name, String(value)]));
+
+/**
+ * Sends a form with the same key until it has had an answer, so that a repetition creates nothing twice.
+ * @param {HTMLFormElement} form
+ * @param {URLSearchParams} fields
+ */
+async function post(form, fields) {
+  const stored = `key ${form.action}`;
+  const key = sessionStorage.getItem(stored) ?? crypto.randomUUID();
+  sessionStorage.setItem(stored, key);
+  fields.set("key", key);
+  const answer = await request(form.action, { method: "POST", body: fields });
+  sessionStorage.removeItem(stored);
+  return answer;
+}
 
 /** @param {SubmitEvent} event */
 async function submit(event) {
@@ -12,17 +31,15 @@ async function submit(event) {
   event.preventDefault();
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  const message = form.querySelector("textarea");
-  const sent = message?.value ?? "";
+  const message = form.querySelector("textarea")?.value;
   try {
-    const response = await request(form.action, { method: "POST", body: fieldsOf(form) });
-    complain("");
-    if (response.redirected) location.assign(response.url);
-    const typedSince = message?.value.replace(sent, "") ?? "";
-    form.reset();
-    if (message) message.value = typedSince;
-  } catch (problem) {
-    complain(problem);
+    const { text, redirect } = await post(form, fieldsOf(form, event.submitter));
+    closeError();
+    if (message !== undefined) takeSent(message, redirect ? "" : text);
+    for (const box of form.querySelectorAll("input")) box.checked = false;
+    if (redirect) location.assign(redirect);
+  } catch (error) {
+    showError(error, form);
   } finally {
     form.ariaBusy = null;
   }
@@ -31,8 +48,6 @@ async function submit(event) {
 /** @param {KeyboardEvent} event */
 function press(event) {
   const typing = event.target instanceof Element && event.target.matches("input, textarea, select");
-  if (event.key === "Escape") complain("");
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target instanceof HTMLTextAreaElement) event.target.form?.requestSubmit();
   if (event.key === "/" && !typing) {
     event.preventDefault();
     (document.getElementById("text") ?? document.getElementById("prompt"))?.focus();
@@ -42,8 +57,6 @@ function press(event) {
 export function setUpForms() {
   document.addEventListener("submit", submit);
   document.addEventListener("keydown", press);
-  // The second half of a double click could fall on the next call, which nobody has read.
-  document.addEventListener("click", (event) => event.detail > 1 && event.target instanceof HTMLButtonElement && event.preventDefault());
 
   const filter = document.querySelector("form#filter");
   if (!(filter instanceof HTMLFormElement)) return;

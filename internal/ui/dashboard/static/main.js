@@ -1,7 +1,11 @@
 // The server renders all HTML. These scripts put it in place as it arrives, and send the forms.
+import { setUpComposer } from "./composer.js";
+import { setUpDiff } from "./diff.js";
 import { setUpForms } from "./forms.js";
 import { connect } from "./live.js";
-import { showTimes } from "./page.js";
+import { setUpRegions } from "./regions.js";
+import { setUpErrors } from "./requests.js";
+import { showTimes } from "./times.js";
 import { setUpTranscript } from "./transcript.js";
 
 const root = document.documentElement;
@@ -13,7 +17,11 @@ document.getElementById("theme")?.addEventListener("click", () => {
 
 showTimes(document);
 setInterval(() => showTimes(document), 10_000);
+setUpErrors();
+setUpRegions();
 setUpForms();
+setUpComposer();
+setUpDiff();
 setUpTranscript();
 connect();
 // A browser has only six connections to a server, so a tab that nobody sees gives up its own.

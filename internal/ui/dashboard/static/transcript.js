@@ -1,5 +1,7 @@
 // A window on a Session's log: it grows at its end as events come, and at its beginning on request.
-import { complain, request, showTimes } from "./page.js";
+import { arrangeCalls } from "./calls.js";
+import { request, showError } from "./requests.js";
+import { showTimes } from "./times.js";
 
 /** The most events that the page keeps while it follows the end. */
 const maxEntries = 2000;
@@ -42,7 +44,7 @@ function offerEarlier() {
 /** @param {ParentNode} within */
 function arrange(within) {
   showTimes(within);
-  for (const result of within.querySelectorAll("div > .result[data-call]")) document.getElementById(result.getAttribute("data-call") ?? "")?.append(result);
+  if (transcript && within.querySelector(".call, [data-call]")) arrangeCalls(transcript);
 }
 
 /**
@@ -79,7 +81,7 @@ export function dropDraft() {
 /** @param {HTMLElement} transcript */
 async function loadEarlier(transcript) {
   const before = firstSeq();
-  const html = await (await request(`${earlier?.dataset.from}&before=${before}`)).text();
+  const html = (await request(`${earlier?.dataset.from}&before=${before}`)).text;
   if (firstSeq() !== before) return; // Another request was quicker.
   const fromEnd = document.documentElement.scrollHeight - scrollY;
   transcript.insertAdjacentHTML("afterbegin", html);
@@ -104,7 +106,7 @@ export function setUpTranscript() {
   arrange(transcript);
   history.scrollRestoration = "manual";
   const wanted = Number(location.hash.replace("#event-", ""));
-  if (wanted > 0) reveal(transcript, wanted).catch(complain);
-  else if (!new URLSearchParams(location.search).has("from")) scrollToEnd();
-  earlier?.addEventListener("click", () => loadEarlier(transcript).catch(complain));
+  if (wanted > 0) reveal(transcript, wanted).catch(showError);
+  else if (!new URLSearchParams(location.search).has("from") && !("picked" in transcript.dataset)) scrollToEnd();
+  earlier?.addEventListener("click", () => loadEarlier(transcript).catch(showError));
 }
