@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/piloop/piloop/internal/builtin/llm"
 	"github.com/piloop/piloop/internal/builtin/tools"
@@ -51,8 +50,6 @@ type job struct {
 	done   chan struct{}
 	result engine.ToolResult
 	err    error
-	// startedAt and endedAt are zero for a call that has not run.
-	startedAt, endedAt time.Time
 }
 
 // runCalls runs the calls concurrently, unless one of them must run alone. It stores the results in the calls' order.
@@ -91,9 +88,7 @@ func (l *loop) commitResult(ctx context.Context, j *job) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	event := j.result.Event(j.call.UseID, l.turn.Model)
-	event.StartedAt, event.EndedAt = j.startedAt, j.endedAt
-	return l.history.commit(event)
+	return l.history.commit(j.result.Event(j.call.UseID, l.turn.Model))
 }
 
 // newJobs checks each call, and chains the calls for the same file.
@@ -144,9 +139,9 @@ func (l *loop) runAction(ctx context.Context, j *job) engine.ToolResult {
 	case !decision.Allowed:
 		return failedResult(strings.TrimSpace("The user has denied this call, and it was not run. " + decision.Message))
 	}
-	j.startedAt = time.Now().UTC()
+	l.sink.ToolStarted(j.call.UseID)
 	result, err := j.action.Run(ctx)
-	j.endedAt = time.Now().UTC()
+	l.sink.ToolEnded(j.call.UseID)
 	if err != nil {
 		return failedResult(err.Error())
 	}

@@ -27,6 +27,8 @@ type fakeNode struct {
 }
 
 func (n *fakeNode) Append(batch ...events.Event) error  { return n.AppendHistory(nil, batch...) }
+func (*fakeNode) ToolStarted(string)                    {}
+func (*fakeNode) ToolEnded(string)                      {}
 func (*fakeNode) Preview(string, string)                {}
 func (*fakeNode) Explain(string) *engine.RequestFailure { return nil }
 func (*fakeNode) Steering() ([]string, error)           { return nil, nil }

@@ -14,17 +14,17 @@ import (
 // requestAnnotation identifies the request that has created an object.
 const requestAnnotation = "piloop.dev/request"
 
-// createOnce creates the object. If a request with the same key has created the same object already, that one is read in its
+// createOnce creates the object. If a request with the same key and content has created one already, that one is read in its
 // place, so a request whose answer was lost can be repeated. An empty key makes every request a new one.
-func (c *Client) createOnce(ctx context.Context, object client.Object, key string) error {
+func (c *Client) createOnce(ctx context.Context, object client.Object, key string, content any) error {
 	if key == "" {
 		return c.Create(ctx, object)
 	}
-	content, err := json.Marshal([]any{key, object})
+	request, err := json.Marshal([]any{key, content})
 	if err != nil {
 		return err
 	}
-	digest := fmt.Sprintf("%x", sha256.Sum256(content))[:32]
+	digest := fmt.Sprintf("%x", sha256.Sum256(request))[:32]
 	object.SetAnnotations(map[string]string{requestAnnotation: digest})
 	if prefix := object.GetGenerateName(); prefix != "" {
 		const maxPrefix, suffix = 54, 8 // Together they fit in a label's value.

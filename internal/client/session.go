@@ -36,7 +36,7 @@ func (c *Client) CreateOrGetSession(ctx context.Context, session *v1alpha1.Sessi
 
 // CreateSession creates the Session, and fails if its name is taken. The key is as in a Message.
 func (c *Client) CreateSession(ctx context.Context, session *v1alpha1.Session, key string) error {
-	return c.createOnce(ctx, session, key)
+	return c.createOnce(ctx, session, key, session.Spec)
 }
 
 // DeleteSession deletes the Session with this UID, and never a later Session with the same name. It does not wait.
@@ -68,7 +68,7 @@ func (c *Client) Fork(ctx context.Context, source *v1alpha1.Session, turn, key s
 	fork := NewSession(client.ObjectKey{Namespace: source.Namespace}, source.Name+"-fork")
 	fork.Spec = inherit(source.Spec, asFork)
 	fork.Spec.ForkFrom = &v1alpha1.ForkFrom{SessionName: v1alpha1.ObjectName(source.Name), TurnName: v1alpha1.ObjectName(turn)}
-	if err := c.createOnce(ctx, fork, key); err != nil {
+	if err := c.createOnce(ctx, fork, key, turn); err != nil {
 		return nil, err
 	}
 	return fork, nil

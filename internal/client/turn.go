@@ -30,7 +30,7 @@ type Message struct {
 	Steer        bool
 	Timeout      time.Duration
 	StartTimeout time.Duration
-	// Key, if set, makes a repetition of the same Message return the Turn that it has made already.
+	// Key, if set, makes a repetition with the same prompt return the Turn that it has made already.
 	Key string
 }
 
@@ -73,7 +73,7 @@ func (c *Client) Send(ctx context.Context, session *v1alpha1.Session, message Me
 		ObjectMeta: metav1.ObjectMeta{Namespace: session.Namespace, GenerateName: session.Name + "-"},
 		Spec:       message.spec(session.Name),
 	}
-	if err := c.createOnce(context.WithoutCancel(ctx), turn, message.Key); err != nil {
+	if err := c.createOnce(context.WithoutCancel(ctx), turn, message.Key, message.Prompt); err != nil {
 		return nil, err
 	}
 	return turn, nil

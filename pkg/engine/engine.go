@@ -96,6 +96,10 @@ type Sink interface {
 
 	// Preview shows the next piece of the agent.message that will have this id.
 	Preview(messageID, text string)
+
+	// ToolStarted and ToolEnded say that this happens now to the call with this event id. Any goroutine may call them.
+	ToolStarted(useID string)
+	ToolEnded(useID string)
 }
 
 // Node is what an engine can ask of the node agent during a Turn.

@@ -78,7 +78,7 @@ type Event struct {
 	// StartedAt and EndedAt say when a tool or verify really ran. A result is stored only after those of earlier calls.
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
-	// StoppedBy is the reason of the Turn's end, if that has cut a tool or verify short.
+	// StoppedBy is the reason of the Turn's end, if that has come before the result. With EndedAt, the tool itself had ended.
 	StoppedBy string `json:"stopped_by,omitempty"`
 
 	ModelRequestStartID string `json:"model_request_start_id,omitempty"`

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -86,8 +85,9 @@ type translator struct {
 
 // call links the id that the model has given a tool call to the id of its event.
 type call struct {
-	modelID, eventID   string
-	startedAt, endedAt time.Time
+	modelID, eventID string
+	// seen has toolStart and toolEnd, once they have come.
+	seen []string
 }
 
 // translate reads up to Pi's last event, the end of the output or a failure.
@@ -108,7 +108,7 @@ func (t *translator) translate(output io.Reader) error {
 func (t *translator) translateLine(next line) error {
 	kind := typeOf(next)
 	if needOf(kind) == startOfLine {
-		t.noteTime(kind, gjson.GetBytes(next.text, "toolCallId").Str)
+		t.passOnTime(kind, gjson.GetBytes(next.text, "toolCallId").Str)
 	}
 	if !translatable(kind) {
 		return nil
@@ -127,17 +127,17 @@ func (t *translator) translateLine(next line) error {
 	return t.sink.Append(translated...)
 }
 
-// noteTime gives the present time to the first call with this id that has not had such an event.
-func (t *translator) noteTime(kind, modelID string) {
-	for i := range t.calls {
-		moment := &t.calls[i].startedAt
-		if kind == toolEnd {
-			moment = &t.calls[i].endedAt
-		}
-		if t.calls[i].modelID == modelID && moment.IsZero() {
-			*moment = time.Now().UTC()
-			return
-		}
+// passOnTime tells the sink of a tool's start or end. It means the first call with this id that has not had such an event.
+func (t *translator) passOnTime(kind, modelID string) {
+	i := slices.IndexFunc(t.calls, func(c call) bool { return c.modelID == modelID && !slices.Contains(c.seen, kind) })
+	if i < 0 {
+		return
+	}
+	t.calls[i].seen = append(t.calls[i].seen, kind)
+	if kind == toolStart {
+		t.sink.ToolStarted(t.calls[i].eventID)
+	} else {
+		t.sink.ToolEnded(t.calls[i].eventID)
 	}
 }
 
@@ -307,7 +307,6 @@ func (t *translator) toolResult(message *toolResultMessage) ([]events.Event, err
 		return nil, errors.New("it holds the result of a tool call that was not made")
 	}
 	result := message.result().Event(t.calls[i].eventID, t.model)
-	result.StartedAt, result.EndedAt = t.calls[i].startedAt, t.calls[i].endedAt
 	t.calls = slices.Delete(t.calls, i, i+1)
 	if message.Usage != nil {
 		return append(sideRequest(*message.Usage), result), nil

@@ -72,7 +72,8 @@ var _ = onBuiltin("the dashboard", func() {
 		c := up(newHost(), modelFlags()...)
 		session := c.newSession()
 		c.send(session, does("sleep 600"))
-		t := browse(dashboard(c.Host))
+		address := dashboard(c.Host)
+		t := browse(address)
 		Eventually(t.text("#turns .phase")).Should(Equal("Running"))
 		link := t.centreOf("#sessions tbody a")
 		t.script(`window.setTimeout = () => 1`) // Otherwise a press holds changes back for only a second.
@@ -81,6 +82,18 @@ var _ = onBuiltin("the dashboard", func() {
 		Consistently(t.count("#sessions tbody tr"), "500ms").Should(BeEquivalentTo(1))
 		t.mouse(chromedp.MouseReleased, link)
 		Eventually(t.text("h1")).Should(HaveSuffix(session.Name))
+		t.visit(pageOf(address, session))
+
+		By("holding the transcript still too")
+		fold := t.centreOf(".call summary")
+		t.script(`window.realTimeout = setTimeout; window.setTimeout = (run, delay) => delay ? 1 : realTimeout(run)`)
+		t.mouse(chromedp.MousePressed, fold)
+		succeeds(c.Command("cancel", "session/"+session.Name))
+		c.send(session, does("sleep 600"))
+		Consistently(t.count(".end"), "500ms").Should(BeZero())
+		t.mouse(chromedp.MouseReleased, fold)
+		Eventually(t.count(".call[open], .end")).Should(BeEquivalentTo(2))
+		Eventually(t.count(".call")).Should(BeEquivalentTo(2))
 
 		t.press(`.tabs a[href$=timeline]`)
 		Eventually(t.text(".spans .tool")).Should(ContainSubstring("running"))
@@ -114,6 +127,6 @@ var _ = onBuiltin("the dashboard", func() {
 		t.press("#approvals .primary")
 		shared.await(turn, have.Succeeded())
 		Eventually(t.text(".call .state, .call ~ .aside")).
-			Should(MatchRegexp(`^denied\nDenied. Too long.\n✓\nApproved.\n✓\n↳ \S+ has begun. prompt.*\n↳ \S+ completed$`))
+			Should(MatchRegexp(`^denied\nDenied. Too long.\n✓\nApproved.\n✓\n↳ \S+ has begun. prompt.*\n↳ \S+ completed. prompt.*$`))
 	})
 })

@@ -101,6 +101,7 @@ var _ = onBuiltin("the dashboard", func() {
 		Eventually(t.text("#problem p")).Should(ContainSubstring("No answer"))
 		t.press("#problem button")
 		Eventually(t.text("#problem")).Should(BeEmpty())
+		t.script(`document.getElementById("steer").innerHTML = "<input type=checkbox name=steer checked>"`) // It comes and goes.
 		t.press("#composer .primary")
 		Eventually(t.value(`document.getElementById("prompt").value`)).Should(BeEmpty())
 		Expect(c.turnsOf(session)).To(HaveLen(1))
@@ -121,7 +122,7 @@ var _ = onBuiltin("the dashboard", func() {
 		By("a Turn that does not start")
 		t.typeInto("#prompt", "A long thought.")
 		t.press("#composer .primary")
-		Eventually(t.text("#refused")).Should(ContainSubstring("did not start"))
+		Eventually(t.text(".refused")).Should(ContainSubstring("did not start"))
 		Eventually(t.value(`document.getElementById("prompt").value`)).Should(Equal("A long thought."))
 		t.press(".brand")
 		t.press("#turns a")

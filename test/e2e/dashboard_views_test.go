@@ -40,6 +40,14 @@ var _ = onEachEngine("the dashboard's timeline", func() {
 		Expect(t.value(`{ const [slow, quick] = document.querySelectorAll(".tool rect")
 			quick.getBBox().width < slow.getBBox().width }`)()).To(BeTrue())
 		Expect(t.text("#panel")()).To(And(have.Words("Failed", task, reason.VerificationFailed), Not(ContainSubstring("at most"))))
+
+		By("cancelling a Turn of whose calls the second has ended")
+		sleeper := newSleepers()
+		cancelled := shared.send(session, calling(together(
+			scripted.Bash("until test -e last; do sleep 0.05; done; sleep 1; sleep "+string(sleeper)), scripted.Bash("touch last"))))
+		shared.awaitProcesses(cancelled, sleeper, 1)
+		t.press("#queue [id^=cancel] button")
+		Eventually(t.text(".spans .tool")).Should(MatchRegexp(`^bash cancelled until.*\s+at most .*\s+bash (ended )?touch last\s+\d`))
 	})
 })
 
@@ -52,7 +60,7 @@ var _ = onBuiltin("the dashboard", func() {
 		t := browse(pageOf(dashboard(shared.Host), session) + "?view=diff")
 		Expect(t.text("#panel")()).To(ContainSubstring("No file has changed"))
 
-		shared.send(session, does(`echo notes >beside; cd app; head -c 1200K /dev/urandom >a.png; printf 'line\r\n' >ends; seq 500 >'long*'
+		turn := shared.send(session, does(`echo notes >beside; cd app; head -c 1200K /dev/urandom >a.png; printf 'line\r\n' >ends; seq 500 >'long*'
 			until test -e go; do sleep 0.1; done; rm go; echo more >>ends; sleep 600`))
 		Eventually(t.text(".file summary, p.file")).Should(Equal("app/a.png new, binary\napp/ends +1 −1\napp/long* new +500 −0"))
 		Expect(t.text(".warnings")()).To(ContainSubstring("beside is beside the repository"))
@@ -61,6 +69,7 @@ var _ = onBuiltin("the dashboard", func() {
 		Eventually(t.text(".lines")).Should(ContainSubstring("+500"))
 		succeeds(shared.Program("touch", session.Status.WorkDir+"/app/go"))
 		Eventually(t.text(".lines")).Should(have.Words("+more", "+500"))
+		Expect(shared.Delete(ctx, turn)).To(Succeed())
 	})
 
 	It("starts a Session, picks a Turn, and forks from any Turn", func() {
@@ -95,6 +104,8 @@ var _ = onBuiltin("the dashboard", func() {
 		t.typeInto("#turn", second.Name)
 		t.press("#show")
 		Eventually(t.text(".user .prose")).Should(HavePrefix(second.Spec.Prompt))
+		t.visit(pageOf(link, session))
+		t.typeInto("#turn", second.Name)
 		t.press("#fork")
 		expectForkOf(second.Name, second.Spec.Prompt, third.Spec.Prompt)
 	})

@@ -85,6 +85,7 @@ func pagesToFollow() map[string]pageSetup {
 		"docs/dashboard.md":       {},
 		"docs/models.md":          {},
 		"docs/kinds/settings.md":  {},
+		"docs/kinds/ledger.md":    {},
 		"docs/kinds/agent.md":     {},
 		"docs/kinds/session.md":   {},
 		"docs/kinds/nodeagent.md": {first: "kubectl wait --for=condition=Ready settings/default"},

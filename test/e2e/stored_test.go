@@ -5,6 +5,8 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/gofrs/flock"
 	. "github.com/onsi/ginkgo/v2"
@@ -114,7 +116,10 @@ var _ = Describe("a stored data directory", func() {
 				To(HaveEach(HaveField("Body", have.Words("Keep notes.", "Remember the heron.", "dummy-stored-token", "Noted."))))
 			Expect(succeeds(c.Command("diff", "turn/"+turn.Name))).To(HaveSuffix(" heron\n+egret\n"))
 		}
-		Expect(model.AllRequests()[before:]).To(HaveEach(HaveField("Prompt", HavePrefix("Go on, "))), "no Turn runs again")
+		ofStored := slices.DeleteFunc(model.AllRequests()[before:], func(r scripted.Request) bool {
+			return !strings.Contains(r.Body, storedHome) // The shared server may still be at work for another spec.
+		})
+		Expect(ofStored).To(HaveEach(HaveField("Prompt", HavePrefix("Go on, "))), "no Turn runs again")
 	},
 		Entry("of format 1", "format-1.tar.gz"),
 		Entry("of format 2", "format-2.tar.gz"),

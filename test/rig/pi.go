@@ -53,6 +53,12 @@ func (s *Sink) Append(batch ...events.Event) error {
 	return nil
 }
 
+// ToolStarted implements engine.Sink.
+func (*Sink) ToolStarted(string) {}
+
+// ToolEnded implements engine.Sink.
+func (*Sink) ToolEnded(string) {}
+
 // Preview implements engine.Sink.
 func (s *Sink) Preview(messageID, text string) {
 	if s.Previews == nil {

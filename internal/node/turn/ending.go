@@ -50,6 +50,7 @@ func (r *recorder) storeFinished(turn events.TurnRecord) error {
 	r.mu.Lock()
 	batch := r.tally.closingEvents(turn.Reason)
 	r.mu.Unlock()
+	r.addToolTimes(batch)
 	switch turn.Reason {
 	case reason.Completed:
 	case reason.Cancelled:

@@ -61,10 +61,15 @@ type recorder struct {
 	requestAllowed bool
 	// activeChildren are by name, from their start until their usage is in the tally.
 	activeChildren map[string]*recorder
+	// toolTimes are by the id of their call, until its result is stored.
+	toolTimes map[string]toolTimes
 }
 
 func newRecorder(running context.Context, services *Services, turn events.TurnRecord) *recorder {
-	return &recorder{services: services, running: running, initial: turn, turn: turn, activeChildren: map[string]*recorder{}}
+	return &recorder{
+		services: services, running: running, initial: turn, turn: turn,
+		activeChildren: map[string]*recorder{}, toolTimes: map[string]toolTimes{},
+	}
 }
 
 // claim stores the prompt, and the fact that the Turn has run. It succeeds only once for each Turn.
@@ -132,7 +137,7 @@ func (r *recorder) appendWithHistory(entries []events.HistoryEntry, batch []even
 	}
 	r.addUnreportedUsage(batch)
 	chainCalls(batch)
-	r.markStopped(batch)
+	r.addToolTimes(batch)
 	return r.store(entries, batch)
 }
 

@@ -131,10 +131,15 @@ func (r *Run) verify(ctx context.Context) error {
 
 	event := events.NewText(events.Verification, output.String())
 	event.IsError = new(failure != nil)
-	event.StartedAt, event.EndedAt = startedAt, event.ProcessedAt
+	event.StartedAt = startedAt
+	if failure != nil && ctx.Err() != nil {
+		event.StoppedBy = stopReason(ctx)
+	} else {
+		event.EndedAt = event.ProcessedAt
+	}
 	event.Truncated = output.Cut()
 	event.Input, _ = json.Marshal(map[string]string{"command": r.Verify}) // Strings always encode.
-	if err := r.recorder.Append(event); err != nil {
+	if err := r.recorder.record(event); err != nil {
 		return err
 	}
 	switch {

@@ -1,7 +1,7 @@
 package dashboard
 
 import (
-	"fmt"
+	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -16,6 +16,25 @@ func action(do func(*http.Request) error) handler {
 			return err
 		}
 		w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+}
+
+// created is the answer to a request that has created something.
+type created struct {
+	Turn string `json:"turn,omitempty"`
+	// Page is where the browser should go.
+	Page string `json:"page,omitempty"`
+}
+
+func creation(do func(*http.Request) (created, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		answer, err := do(r)
+		if err != nil {
+			return err
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(answer) // If it fails, the page is gone.
 		return nil
 	}
 }
@@ -35,26 +54,23 @@ func messageIn(r *http.Request) (piloopclient.Message, error) {
 	}, err
 }
 
-// send answers with the Turn's name.
-func (d *Dashboard) send(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) send(r *http.Request) (created, error) {
 	message, err := messageIn(r)
 	if err != nil {
-		return err
+		return created{}, err
 	}
 	if err := piloopclient.CheckPrompt(message.Prompt); err != nil {
-		return err
+		return created{}, err
 	}
 	session, err := d.sessionOf(r)
 	if err != nil {
-		return err
+		return created{}, err
 	}
 	turn, err := d.api.Send(r.Context(), session, message)
 	if err != nil {
-		return err
+		return created{}, err
 	}
-	w.Header().Set("Content-Type", "text/plain")
-	fmt.Fprint(w, turn.Name)
-	return nil
+	return created{Turn: turn.Name}, nil
 }
 
 func (d *Dashboard) delete(r *http.Request) error {
@@ -81,15 +97,14 @@ func (d *Dashboard) decide(r *http.Request) error {
 	})
 }
 
-func (d *Dashboard) fork(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) fork(r *http.Request) (created, error) {
 	source, err := d.sessionOf(r)
 	if err != nil {
-		return err
+		return created{}, err
 	}
 	fork, err := d.api.Fork(r.Context(), source, r.PostFormValue("turn"), r.PostFormValue("key"))
 	if err != nil {
-		return err
+		return created{}, err
 	}
-	http.Redirect(w, r, d.link("sessions", fork.Namespace, fork.Name), http.StatusSeeOther)
-	return nil
+	return created{Page: d.link("sessions", fork.Namespace, fork.Name)}, nil
 }

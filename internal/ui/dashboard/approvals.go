@@ -116,14 +116,16 @@ func (d *Dashboard) readArguments(ctx context.Context, a *approval) {
 
 // approvalsIn returns the approvals of a Session and of its subagents.
 func (d *Dashboard) approvalsIn(ctx context.Context, session client.ObjectKey) []approval {
-	return slices.DeleteFunc(d.approvals(ctx), func(a approval) bool { return !d.isWithin(ctx, a.Turn.SessionKey(), session) })
+	return slices.DeleteFunc(d.approvals(ctx), func(a approval) bool {
+		return a.Turn.SessionKey() != session && d.parentOf(ctx, a.Turn.SessionKey()) != session
+	})
 }
 
-// isWithin reports whether a Session is the other, or a subagent of it.
-func (d *Dashboard) isWithin(ctx context.Context, key, other client.ObjectKey) bool {
+// parentOf returns the zero key for a Session that is no subagent.
+func (d *Dashboard) parentOf(ctx context.Context, key client.ObjectKey) client.ObjectKey {
 	var session v1alpha1.Session
-	if key == other || key.Namespace != other.Namespace || d.resources.reader().Get(ctx, key, &session) != nil {
-		return key == other
+	if err := d.resources.reader().Get(ctx, key, &session); err != nil || session.Spec.Parent == nil {
+		return client.ObjectKey{}
 	}
-	return session.Spec.Parent != nil && string(session.Spec.Parent.SessionName) == other.Name
+	return client.ObjectKey{Namespace: key.Namespace, Name: string(session.Spec.Parent.SessionName)}
 }

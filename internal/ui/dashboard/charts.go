@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/piloop/piloop/api/v1alpha1"
 )
 
@@ -41,8 +44,12 @@ func chartsOf(f filter, turns []turnRow, entries []v1alpha1.LedgerEntry) []chart
 		a.start = earliest(f.now.Add(-time.Hour), turns, entries)
 	}
 	ofTurns, ofLedgers := newSpendings(a), newSpendings(a)
+	listed := sets.New[client.ObjectKey]()
 	for _, turn := range turns {
-		if !turn.isChild { // Its parent's usage includes it.
+		listed.Insert(client.ObjectKeyFromObject(turn.Turn))
+	}
+	for _, turn := range turns {
+		if !listed.Has(turn.parent) {
 			ofTurns.add(turn.At(), turn.Spent())
 		}
 	}

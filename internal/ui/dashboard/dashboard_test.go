@@ -60,6 +60,8 @@ var _ = Describe("A file's patch", func() {
 		Entry("with lines that look like headers", "--- a\n+++ b\n",
 			patchLine{Kind: "removed", Text: "--- a"}, patchLine{Kind: "added", Text: "+++ b"}),
 		Entry("with its line ends", "-a\n+a\r\n", patchLine{Kind: "removed", Text: "-a"}, patchLine{Kind: "added", Text: "+a", CRLF: true}),
+		Entry("without the files of a directory that has taken its name", "-a\ndiff --git a/x/y b/x/y\n@@\n",
+			patchLine{Kind: "removed", Text: "-a"}),
 		Entry("without a second header", "-a\n"+header+"@@\n", patchLine{Kind: "removed", Text: "-a"}, patchLine{Kind: "hunk", Text: "@@"}))
 
 	It("is cut at its limit of lines", func() {
@@ -117,7 +119,7 @@ var _ = Describe("The charts", func() {
 		entryOf(time.Minute, v1alpha1.Usage{InputTokens: 200}),
 	}}}
 	child := newTurn("child", v1alpha1.TurnTimedOut, time.Minute)
-	child.isChild = true
+	child.parent.Namespace, child.parent.Name = "team", "parent"
 	turns := []turnRow{newTurn("parent", v1alpha1.TurnFailed, time.Minute), child}
 
 	DescribeTable("show", func(query, tokens, cost, aside string) {
@@ -130,6 +132,10 @@ var _ = Describe("The charts", func() {
 		Entry("what the Ledgers have in the range", "", "1200", "$1.00", "leaves out unpriced Turns"),
 		Entry("all that they have", "range=all", "5200", "$5.00", "leaves out unpriced Turns"),
 		Entry("the Turns, and a child's tokens once, for a filter by text", "text=parser", "100", "–", "no prices in Settings"))
+
+	It("count a child whose parent is not listed", func() {
+		Expect(chartsOf(filterFor(""), []turnRow{child}, nil)[1].Total).To(Equal("100"))
+	})
 })
 
 var _ = Describe("A timeline", func() {

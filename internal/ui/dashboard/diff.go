@@ -24,8 +24,8 @@ const (
 type diff struct {
 	Files   table[fileDiff]
 	Failure string
-	// LeftOut has the node's warnings.
-	LeftOut []string
+	// Warnings name what the node has left out.
+	Warnings []string
 }
 
 type fileDiff struct {
@@ -46,7 +46,7 @@ func (d *Dashboard) diff(ctx context.Context, page *sessionPage) diff {
 	}
 	var files []fileDiff
 	for _, repository := range repositories {
-		query := piloopclient.DiffQuery{Session: page.key(), Turn: page.Turn, Repository: repository.Name, Warn: all.noteLeftOut}
+		query := piloopclient.DiffQuery{Session: page.key(), Turn: page.Turn, Repository: repository.Name, Warn: all.addWarning}
 		changed, err := d.api.ChangedFiles(ctx, query)
 		if err != nil {
 			all.Failure = err.Error()
@@ -65,10 +65,10 @@ func (d *Dashboard) diff(ctx context.Context, page *sessionPage) diff {
 	return all
 }
 
-// noteLeftOut drops a repetition. Each repository's diff warns of the files beside the repositories.
-func (d *diff) noteLeftOut(warning string) {
-	if !slices.Contains(d.LeftOut, warning) {
-		d.LeftOut = append(d.LeftOut, warning)
+// addWarning drops a repetition. Each repository's diff warns of the files beside the repositories.
+func (d *diff) addWarning(warning string) {
+	if !slices.Contains(d.Warnings, warning) {
+		d.Warnings = append(d.Warnings, warning)
 	}
 }
 

@@ -45,6 +45,8 @@ func (e entry) Outcome() string {
 	switch {
 	case e.Subagent != nil && e.Subagent.Code != reason.Completed:
 		return e.Subagent.Code
+	case e.StoppedBy != "" && !e.EndedAt.IsZero():
+		return ended
 	case e.Failed():
 		return cmp.Or(e.StoppedBy, "failed")
 	}

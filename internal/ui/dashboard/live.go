@@ -62,15 +62,16 @@ func (d *Dashboard) draw(s *stream, data any, regions ...string) {
 	}
 }
 
-// keepLive is keepDrawing, and tells the page whether it is current. That it is, the page learns only once it has been redrawn.
+// keepLive is keepDrawing, and shows an outage: its beginning before a redraw, and its end only after one.
 func (d *Dashboard) keepLive(ctx context.Context, s *stream, redraw func() time.Duration) {
 	d.keepDrawing(ctx, func() time.Duration {
 		_, outage := d.resources.next()
 		if outage != "" {
 			d.draw(s, outage, "outage")
+			return redraw()
 		}
 		validFor := redraw()
-		d.draw(s, outage, "outage")
+		d.draw(s, "", "outage")
 		return validFor
 	})
 }

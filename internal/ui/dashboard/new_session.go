@@ -37,29 +37,31 @@ func (d *Dashboard) newSession(w http.ResponseWriter, r *http.Request) error {
 }
 
 // startSession creates a Session, and its first Turn if the form has a prompt. It checks all that it can before that.
-func (d *Dashboard) startSession(w http.ResponseWriter, r *http.Request) error {
+func (d *Dashboard) startSession(r *http.Request) (created, error) {
 	message, err := messageIn(r)
 	if err != nil {
-		return err
+		return created{}, err
 	}
 	hasPrompt := strings.TrimSpace(message.Prompt) != ""
 	if err := piloopclient.CheckPrompt(message.Prompt); hasPrompt && err != nil {
-		return err
+		return created{}, err
 	}
 	session, err := d.sessionIn(r)
 	if err != nil {
-		return err
+		return created{}, err
 	}
 	if err := d.api.CreateSession(r.Context(), session, message.Key); err != nil {
-		return err
+		return created{}, err
 	}
-	if hasPrompt {
-		if _, err := d.api.Send(r.Context(), session, message); err != nil {
-			return err
-		}
+	page := d.link("sessions", session.Namespace, session.Name)
+	if !hasPrompt {
+		return created{Page: page}, nil
 	}
-	http.Redirect(w, r, d.link("sessions", session.Namespace, session.Name), http.StatusSeeOther)
-	return nil
+	turn, err := d.api.Send(r.Context(), session, message)
+	if err != nil {
+		return created{}, err
+	}
+	return created{Turn: turn.Name, Page: page}, nil
 }
 
 // sessionIn returns the Session that the form describes.

@@ -90,7 +90,7 @@ func (d *Dashboard) buildOverview(ctx context.Context, f filter) overview {
 	return page
 }
 
-// rowsOf gives each Session the number of its Turns and the time of its last activity, and tells each Turn whether it is a child.
+// rowsOf gives each Session the number of its Turns and the time of its last activity, and each child its parent.
 func rowsOf(sessions []v1alpha1.Session, turns []v1alpha1.Turn) ([]sessionRow, []turnRow) {
 	sessionRows := make([]sessionRow, len(sessions))
 	byKey := map[client.ObjectKey]*sessionRow{}
@@ -103,7 +103,9 @@ func rowsOf(sessions []v1alpha1.Session, turns []v1alpha1.Turn) ([]sessionRow, [
 		turn := turnRow{Turn: &turns[i]}
 		if session := byKey[turn.SessionKey()]; session != nil {
 			session.add(turn)
-			turn.isChild = session.Spec.Parent != nil
+			if parent := session.Spec.Parent; parent != nil {
+				turn.parent = client.ObjectKey{Namespace: turn.Namespace, Name: string(parent.TurnName)}
+			}
 		}
 		turnRows[i] = turn
 	}

@@ -59,8 +59,12 @@ func parsePatch(text string) patch {
 	p := patch{Cut: len(text) > maxPatchBytes}
 	inHunks := false
 	for line := range strings.Lines(text) {
-		// A file that has become a link has two headers.
-		inHunks = strings.HasPrefix(line, "@@") || inHunks && !strings.HasPrefix(line, "diff --git ")
+		isHeader := strings.HasPrefix(line, "diff --git ")
+		// A file that has become a link has its header twice. Any other is of a directory that has taken the file's name.
+		if isHeader && !strings.HasPrefix(text, line) {
+			break
+		}
+		inHunks = strings.HasPrefix(line, "@@") || inHunks && !isHeader
 		if !inHunks {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/piloop/piloop/api/v1alpha1"
 	"github.com/piloop/piloop/api/v1alpha1/reason"
@@ -14,7 +15,8 @@ import (
 // turnRow is a Turn as the pages show it.
 type turnRow struct {
 	*v1alpha1.Turn
-	isChild bool
+	// parent names the Turn whose usage includes this one's, if it is a subagent's.
+	parent client.ObjectKey
 }
 
 func (t turnRow) phase() string { return string(t.Status.Phase) }

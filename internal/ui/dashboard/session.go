@@ -26,8 +26,8 @@ type sessionPage struct {
 	// Open has the unfinished Turns, in order. Choices has the Turns to pick from, latest first.
 	Open    table[turnRow]
 	Choices []turnRow
-	// Refused is the last Turn if it has failed to start, because the transcript then has nothing that says why.
-	Refused *turnRow
+	// Refused has the Turns that have failed to start since the last that did. The transcript has nothing of them.
+	Refused []turnRow
 	// Approvals has those of subagents too.
 	Approvals []approval
 
@@ -89,7 +89,7 @@ func (p *sessionPage) setTurns(turns []turnRow) {
 		return cmp.Or(piloopclient.CompareOrder(a.Turn, b.Turn), cmp.Compare(a.UID, b.UID))
 	})
 	p.Open = tableOf(slices.DeleteFunc(slices.Clone(turns), turnRow.Finished), defaultRows)
-	for i, turn := range slices.Backward(turns) {
+	for _, turn := range slices.Backward(turns) {
 		hasOwnWork := turn.Status.FirstSeq != 0 && turn.Status.Steered == ""
 		if turn.Name == p.Turn {
 			p.Picked = &turn
@@ -97,8 +97,8 @@ func (p *sessionPage) setTurns(turns []turnRow) {
 		if p.latest == nil && hasOwnWork {
 			p.latest = &turn
 		}
-		if i == len(turns)-1 && turn.Unsuccessful() && turn.Status.FirstSeq == 0 {
-			p.Refused = &turn
+		if p.latest == nil && turn.Unsuccessful() && turn.Status.FirstSeq == 0 && len(p.Refused) < defaultRows {
+			p.Refused = slices.Insert(p.Refused, 0, turn)
 		}
 		if turn.Name == p.Turn || len(p.Choices) < maxListedTurns && (hasOwnWork || !p.hasPanel()) {
 			p.Choices = append(p.Choices, turn)

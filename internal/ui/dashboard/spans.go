@@ -10,7 +10,7 @@ import (
 	"github.com/piloop/piloop/pkg/events"
 )
 
-// The states of a span that has not ended. transcript.js uses the same words for a call.
+// The states of a span that has not ended. calls.js uses the same words for a call.
 const (
 	queued        = "queued"
 	needsApproval = "needs approval"
@@ -19,6 +19,9 @@ const (
 	started = "started"
 )
 
+// ended is the outcome of a tool that has run to its end, in a Turn that was stopped before the result was stored.
+const ended = "ended"
+
 // span is a model request, a call of a tool, the wait for its approval, a subagent or verify.
 type span struct {
 	Kind, Name, Detail string
@@ -26,7 +29,7 @@ type span struct {
 	Session string
 	// State is empty once the span has ended. Outcome is then empty for a success.
 	State, Outcome string
-	// AtMost says that the log has no real times, but only those of the events before and after.
+	// AtMost says that the log has no real end, but only the time of a later event.
 	AtMost bool
 	// X and Width are in percent of the whole.
 	X, Width float64
@@ -52,7 +55,7 @@ func (s *span) Ran() bool { return !s.start.IsZero() }
 
 // Failed is false for a span that the user has denied or cancelled.
 func (s *span) Failed() bool {
-	return !slices.Contains([]string{"", "denied", reason.Cancelled}, s.Outcome)
+	return !slices.Contains([]string{"", "denied", ended, reason.Cancelled}, s.Outcome)
 }
 
 // release lets a call run, or ask for approval.
@@ -70,8 +73,11 @@ func (s *span) finish(e entry, outcome string) {
 	s.State = ""
 	s.Outcome = outcome
 	s.end = e.ProcessedAt
-	if !e.StartedAt.IsZero() && !e.EndedAt.IsZero() {
-		s.start, s.end = e.StartedAt, e.EndedAt
+	if !e.StartedAt.IsZero() {
+		s.start = e.StartedAt
+	}
+	if !e.EndedAt.IsZero() {
+		s.end = e.EndedAt
 	}
 }
 

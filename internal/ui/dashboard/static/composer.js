@@ -1,8 +1,16 @@
 // The message that the user types. It outlasts the page, and comes back if its Turn does not start.
 
+/** How many sent messages are kept. */
+const maxSent = 8;
+
 const prompt = document.querySelector("textarea");
 const draftKey = `draft ${prompt?.form?.action}`;
-const sentKey = (/** @type {string} */ turn) => `sent ${prompt?.form?.action} ${turn}`;
+
+/** @typedef {{turn: string, text: string}} Sent */
+
+/** @returns {Sent[]} */
+const loadSent = () => JSON.parse(sessionStorage.getItem("sent") ?? "[]");
+const saveSent = (/** @type {Sent[]} */ sent) => sessionStorage.setItem("sent", JSON.stringify(sent.slice(-maxSent)));
 
 /** @param {string} text */
 function setText(text) {
@@ -12,22 +20,22 @@ function setText(text) {
 
 /**
  * Takes a message out of the box, and leaves what was typed since.
- * @param {string} text
- * @param {string} turn The Turn that it has become, if this page will hear of that.
+ * @param {Sent} message
  */
-export function takeSent(text, turn) {
-  setText(prompt?.value.replace(text, "") ?? "");
-  for (const key of Object.keys(sessionStorage)) if (key.startsWith(sentKey(""))) sessionStorage.removeItem(key);
-  if (turn) sessionStorage.setItem(sentKey(turn), text);
+export function takeSent(message) {
+  setText(prompt?.value.replace(message.text, "") ?? "");
+  saveSent([...loadSent(), message]);
   restoreRefused();
 }
 
 function restoreRefused() {
-  const key = sentKey(document.getElementById("refused")?.dataset.turn ?? "");
-  const text = sessionStorage.getItem(key);
-  if (!text || prompt?.value) return;
-  sessionStorage.removeItem(key);
-  setText(text);
+  for (const card of document.querySelectorAll(".refused")) {
+    const sent = loadSent();
+    const message = sent.find(({ turn }) => turn === card.getAttribute("data-turn"));
+    if (!message) continue;
+    saveSent(sent.filter((other) => other !== message));
+    setText([prompt?.value, message.text].filter(Boolean).join("\n\n"));
+  }
 }
 
 export function setUpComposer() {

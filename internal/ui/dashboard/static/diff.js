@@ -14,7 +14,7 @@ async function load(file) {
   lines.setAttribute("data-version", file.getAttribute("data-version") ?? "");
   const template = document.createElement("template");
   try {
-    template.innerHTML = (await request(file.getAttribute("data-from") ?? "")).text;
+    template.innerHTML = await request(file.getAttribute("data-from") ?? "");
   } catch (error) {
     template.content.append(Object.assign(document.createElement("p"), { className: "error", textContent: `${error}` }));
   }

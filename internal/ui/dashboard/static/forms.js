@@ -10,39 +10,46 @@ import { closeError, request, showError } from "./requests.js";
 const fieldsOf = (form, submitter) => new URLSearchParams([...new FormData(form, submitter)].map(([name, value]) => [name, String(value)]));
 
 /**
- * Sends a form with the same key until it has had an answer, so that a repetition creates nothing twice.
- * @param {HTMLFormElement} form
+ * Posts with the same key until there has been an answer, so that a repetition creates nothing twice.
+ * @param {string} action
  * @param {URLSearchParams} fields
+ * @returns {Promise<{turn?: string, page?: string}>} The Turn that has been created, and the page to go to.
  */
-async function post(form, fields) {
-  const stored = `key ${form.action}`;
-  const key = sessionStorage.getItem(stored) ?? crypto.randomUUID();
-  sessionStorage.setItem(stored, key);
+async function post(action, fields) {
+  const key = sessionStorage.getItem(`key ${action}`) ?? crypto.randomUUID();
+  sessionStorage.setItem(`key ${action}`, key);
   fields.set("key", key);
-  const answer = await request(form.action, { method: "POST", body: fields });
-  sessionStorage.removeItem(stored);
-  return answer;
+  const answer = await request(action, { method: "POST", body: fields });
+  dropKey(action);
+  return JSON.parse(answer || "{}");
 }
+
+const dropKey = (/** @type {string} */ action) => sessionStorage.removeItem(`key ${action}`);
 
 /** @param {SubmitEvent} event */
 async function submit(event) {
-  const form = event.target;
-  if (!(form instanceof HTMLFormElement) || form.method !== "post") return;
+  const { target: form, submitter } = event;
+  if (!(form instanceof HTMLFormElement) || (submitter?.getAttribute("formmethod") ?? form.method) !== "post") return;
   event.preventDefault();
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  const message = form.querySelector("textarea")?.value;
+  const text = form.querySelector("textarea")?.value ?? "";
   try {
-    const { text, redirect } = await post(form, fieldsOf(form, event.submitter));
+    const { turn, page } = await post(submitter?.getAttribute("formaction") ?? form.action, fieldsOf(form, submitter));
     closeError();
-    if (message !== undefined) takeSent(message, redirect ? "" : text);
+    if (turn) takeSent({ turn, text });
     for (const box of form.querySelectorAll("input")) box.checked = false;
-    if (redirect) location.assign(redirect);
+    if (page) location.assign(page);
   } catch (error) {
     showError(error, form);
   } finally {
     form.ariaBusy = null;
   }
+}
+
+/** @param {Event} event A user who empties the box has given that message up, and may well send the same words as a new one. */
+function edit({ target }) {
+  if (target instanceof HTMLTextAreaElement && target.form && !target.value) dropKey(target.form.action);
 }
 
 /** @param {KeyboardEvent} event */
@@ -56,6 +63,7 @@ function press(event) {
 
 export function setUpForms() {
   document.addEventListener("submit", submit);
+  document.addEventListener("input", edit);
   document.addEventListener("keydown", press);
 
   const filter = document.querySelector("form#filter");

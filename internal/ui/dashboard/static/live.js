@@ -1,4 +1,5 @@
 // The page's one stream of server-sent events.
+import { whenReleased } from "./pointer.js";
 import { redraw } from "./regions.js";
 import { closeErrorOfOutage } from "./requests.js";
 import { addDelta, addEntry, dropDraft, followingEnd, lastSeq } from "./transcript.js";
@@ -20,7 +21,9 @@ export function connect() {
 
   const opened = (source = new EventSource(url));
   /** @type {(kind: string, handle: (piece: {id: string, text: string}, seq: number) => void) => void} */
-  const on = (kind, handle) => opened.addEventListener(kind, (event) => followingEnd(() => handle(JSON.parse(event.data), Number(event.lastEventId))));
+  const on = (kind, handle) => opened.addEventListener(kind, (event) => {
+    whenReleased(() => followingEnd(() => handle(JSON.parse(event.data), Number(event.lastEventId))));
+  });
   on("region", ({ id, text }) => {
     redraw(id, text);
     if (id === "outage" || id === "unread") warnings.set(id, text !== "");

@@ -3,6 +3,7 @@ import { setUpComposer } from "./composer.js";
 import { setUpDiff } from "./diff.js";
 import { setUpForms } from "./forms.js";
 import { connect } from "./live.js";
+import { setUpPointer } from "./pointer.js";
 import { setUpRegions } from "./regions.js";
 import { setUpErrors } from "./requests.js";
 import { showTimes } from "./times.js";
@@ -18,6 +19,7 @@ document.getElementById("theme")?.addEventListener("click", () => {
 showTimes(document);
 setInterval(() => showTimes(document), 10_000);
 setUpErrors();
+setUpPointer();
 setUpRegions();
 setUpForms();
 setUpComposer();

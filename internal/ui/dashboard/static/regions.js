@@ -4,13 +4,7 @@ import { showTimes } from "./times.js";
 
 /** For how long, in milliseconds, a button that has just appeared or moved takes no click. */
 const settleTime = 1000;
-/** The longest that a pressed pointer holds changes back. A dropdown's release never reaches the page. */
-const maxHold = 1000;
 
-/** @type {Map<string, string>} The HTML that is held back, by the id of its region. */
-const held = new Map();
-/** @type {ReturnType<typeof setTimeout> | undefined} */
-let holdTimer;
 /** @type {WeakMap<Element, ReturnType<typeof setTimeout>>} */
 const settleTimers = new WeakMap();
 /** Whether the user has decided on a call, and has done nothing since. */
@@ -24,7 +18,6 @@ let awaitsDecision = false;
 export function redraw(id, html) {
   const region = document.getElementById(id);
   if (!region) return;
-  if (holdTimer !== undefined) return void held.set(id, html);
   const template = Object.assign(document.createElement("template"), { innerHTML: html });
   showTimes(template.content);
 
@@ -62,16 +55,6 @@ function settle(button) {
   settleTimers.set(button, setTimeout(() => button.removeAttribute("data-settling"), settleTime));
 }
 
-/** @param {number} delay */
-function holdFor(delay) {
-  clearTimeout(holdTimer);
-  holdTimer = setTimeout(() => {
-    holdTimer = undefined;
-    for (const [id, html] of held) redraw(id, html);
-    held.clear();
-  }, delay);
-}
-
 /** @param {MouseEvent} event */
 function refuseWrongClick(event) {
   if (!(event.target instanceof HTMLButtonElement)) return;
@@ -83,8 +66,5 @@ function refuseWrongClick(event) {
 export function setUpRegions() {
   for (const button of positions().keys()) settle(button);
   document.addEventListener("click", refuseWrongClick);
-  // A row that moved between the press and the release would lose the click.
-  document.addEventListener("pointerdown", () => holdFor(maxHold));
-  for (const kind of ["pointerup", "pointercancel"]) document.addEventListener(kind, () => holdFor(0));
   for (const kind of ["pointerdown", "keydown"]) document.addEventListener(kind, () => (awaitsDecision = false));
 }

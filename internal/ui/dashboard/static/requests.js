@@ -14,7 +14,7 @@ export async function request(url, options) {
   try {
     const response = await fetch(url, options);
     const text = await response.text();
-    if (response.ok) return { text, redirect: response.redirected ? response.url : "" };
+    if (response.ok) return text;
     throw response.status >= 500 ? new Outage(text) : new Error(text);
   } catch (error) {
     throw error instanceof TypeError ? new Outage("No answer has come. Try again: nothing is done twice.") : error;

@@ -81,7 +81,7 @@ export function dropDraft() {
 /** @param {HTMLElement} transcript */
 async function loadEarlier(transcript) {
   const before = firstSeq();
-  const html = (await request(`${earlier?.dataset.from}&before=${before}`)).text;
+  const html = await request(`${earlier?.dataset.from}&before=${before}`);
   if (firstSeq() !== before) return; // Another request was quicker.
   const fromEnd = document.documentElement.scrollHeight - scrollY;
   transcript.insertAdjacentHTML("afterbegin", html);
