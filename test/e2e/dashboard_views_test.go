@@ -60,7 +60,8 @@ var _ = onBuiltin("the dashboard", func() {
 		t := browse(pageOf(dashboard(shared.Host), session) + "?view=diff")
 		Expect(t.text("#panel")()).To(ContainSubstring("No file has changed"))
 
-		turn := shared.send(session, does(`echo notes >beside; cd app; head -c 1200K /dev/urandom >a.png; printf 'line\r\n' >ends; seq 500 >'long*'
+		turn := shared.send(session, does(`echo notes >beside; cd app; head -c 1200K /dev/urandom >a.png
+			printf 'line\r\n' >ends; seq 500 >'long*'
 			until test -e go; do sleep 0.1; done; rm go; echo more >>ends; sleep 600`))
 		Eventually(t.text(".file summary, p.file")).Should(Equal("app/a.png new, binary\napp/ends +1 −1\napp/long* new +500 −0"))
 		Expect(t.text(".warnings")()).To(ContainSubstring("beside is beside the repository"))

@@ -23,6 +23,8 @@ import (
 const (
 	// checkInterval is needed because a disk sends no event as it fills.
 	checkInterval = 200 * time.Millisecond
+	// idleTicks is how many of those intervals pass between the checks of a node that has room and no work.
+	idleTicks = 10
 	// A small disk has less than these.
 	maxReserveBytes = 16 << 20
 	maxMarginBytes  = 128 << 20
@@ -128,11 +130,14 @@ func (g *Guard) Run(ctx context.Context, changed func()) {
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	hadRoom := true
-	for {
+	for tick := 0; ; tick++ {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		}
+		if hadRoom && len(g.watched()) == 0 && tick%idleTicks != 0 {
+			continue
 		}
 		if hasRoom := g.Check(); hasRoom != hadRoom {
 			hadRoom = hasRoom
