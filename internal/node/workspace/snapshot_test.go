@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -130,6 +132,17 @@ var _ = DescribeTable("A repository on the node is cloned, changed and pushed", 
 	Entry("from a checkout whose git directory is elsewhere", "git init -q --separate-git-dir elsewhere origin", "true"),
 	Entry("from a shallow clone", "rm -rf origin; git clone -q --depth 1 file://$PWD/origin.git origin", "true"),
 )
+
+var _ = It("A repository on the node is cloned whoever owns it", func(ctx context.Context) {
+	// Only root could give it away, so git is told to take it for another's.
+	bin := GinkgoT().TempDir()
+	sh(bin, `printf '#!/bin/sh\ncase " $* " in *" clone "*) export GIT_TEST_ASSUME_DIFFERENT_OWNER=1; esac\nexec %s "$@"' $(which git) >git
+		chmod +x git`)
+	f := newFixture()
+	f.store = NewStore(filepath.Join(f.dir, "data"), []string{"PATH=" + bin + ":" + os.Getenv("PATH")})
+	f.provision(ctx, f.origin())
+	Expect(f.edit("cat a")).To(Equal("one\n"))
+})
 
 const sha256Origin = `rm -rf origin origin.git; git init -q -b main --object-format=sha256 origin; cd origin
 	echo one >a; git add .; git commit -qm first; git clone -q --bare . ../origin.git`
